@@ -4,7 +4,7 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
 
-use callboard::TaskErrorKind::{Cancelled, DeadlineExceeded, Shutdown};
+use callboard::TaskErrorKind::{Cancelled, DeadlineExceeded, DependencyFailed, Shutdown};
 use callboard::{
     ActorOptions, ExitReason, System, TaskHandle, TaskOptions, TaskState, after, cancel, context,
     get_actor, spawn, spawn_task,
@@ -87,6 +87,15 @@ fn every_handle_resolves_when_the_runtime_is_dropped() {
         assert_eq!(kind(now(timed.note("late")).unwrap()), Shutdown);
         assert_eq!(kind(now(actor.ready()).unwrap()), Shutdown);
     }
+}
+
+#[apply(no_runtime)]
+fn a_dependency_on_a_runtime_that_is_dropped_fails_a_dependent_on_another() {
+    let [dropped, kept] = BOTH.map(Scheduler::runtime);
+    let (dependency,) = dropped.block_on(async { (spawn_task(forever()),) });
+    let (dependent,) = kept.block_on(async { (after(dependency, TaskHandle::ready),) });
+    drop(dropped);
+    assert_eq!(kind(dependent.blocking_get()), DependencyFailed);
 }
 
 #[apply(no_runtime)]

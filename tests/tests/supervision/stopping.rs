@@ -8,6 +8,7 @@ use callboard_tests::{
     no_runtime, now, paused, settle,
 };
 use futures::executor::block_on;
+use tokio::runtime::Builder;
 
 use crate::member::{Plan, builder, three};
 
@@ -108,6 +109,20 @@ async fn a_start_after_shutdown_says_so() {
     let error = builder.start().await.unwrap_err();
     assert_eq!(*error.exit_reason(), ExitReason::Shutdown);
     assert_mentions(&error, "the system was shut down");
+    assert_eq!(journal.entries().len(), 0);
+}
+
+#[apply(no_runtime)]
+fn a_shutdown_that_overtakes_the_children_of_an_unstarted_supervisor_builds_none() {
+    // A worker runs the task that it spawned last before the others: here, the shutdown's.
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap();
+    let journal = Journal::new();
+    let overtake = runtime.spawn(async move {
+        let mut builder = builder(OneForOne, 5);
+        let _members = ["a", "b"].map(|name| Plan::new(journal, name).add(&mut builder));
+        System::current().shutdown(HOUR).await;
+    });
+    runtime.block_on(overtake).unwrap();
     assert_eq!(journal.entries().len(), 0);
 }
 

@@ -25,10 +25,15 @@ pub enum RestartError {
 impl Mailbox {
     pub(crate) fn stop(self: &Arc<Self>, stop: Stop) {
         self.change(|inner| {
-            if stop == Stop::Shutdown {
-                inner.life.disown();
-            }
             inner.life.stop(stop);
+            if stop == Stop::Shutdown {
+                let was_down = inner.life.phase() == Phase::Down;
+                inner.life.disown();
+                // Only a waiting call is worth a state that its supervisor did not ask for.
+                if was_down && inner.queue.is_idle() {
+                    inner.life.drained();
+                }
+            }
         });
     }
 

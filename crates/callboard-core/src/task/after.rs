@@ -8,7 +8,9 @@ use std::task::{Context, Poll};
 use super::record::{Body, Task};
 use super::spawn::{Job, Role};
 use super::state::{COOPERATIVE, EVICTED, FAILING};
-use super::{AsTask, Eviction, Failure, SharedHandle, TaskError, TaskHandle, discard};
+use super::{
+    AsTask, Eviction, Failure, SharedHandle, TaskError, TaskErrorKind, TaskHandle, discard,
+};
 
 /// What [`after`] can wait for: a [`TaskHandle`] or a [`SharedHandle`].
 pub trait Dependency<T>:
@@ -59,8 +61,17 @@ where
         let (task, slot) = (job.task(), job.slot::<F, U>());
         let result = poll_fn(|cx| task.poll_handle(&mut dependency, FAILING, cx)).await;
         discard(Some(dependency));
-        let value = result
-            .and_then(|result| result.map_err(|error| task.reject(&error.for_dependent())).ok());
+        let value = match result.transpose() {
+            Ok(value) => value,
+            Err(error) => {
+                // A runtime that is being dropped ends its tasks in any order, on several threads.
+                if error.kind() == TaskErrorKind::Shutdown && job.host().is_being_dropped().await {
+                    return;
+                }
+                task.reject(&error.for_dependent());
+                None
+            }
+        };
         if !task.start() {
             return discard(value);
         }

@@ -138,6 +138,11 @@ impl Host {
         self.dropped.load(SeqCst)
     }
 
+    /// Tokio refuses new tasks before it drops any, so this knows sooner than the [`Sentinel`].
+    pub(super) async fn is_being_dropped(&self) -> bool {
+        self.runtime.spawn(async {}).await.is_err()
+    }
+
     /// From now on, refuses what is submitted from outside any task or hook.
     pub(crate) fn close(&self) {
         self.closing.store(true, SeqCst);

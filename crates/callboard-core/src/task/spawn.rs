@@ -165,6 +165,10 @@ impl Job {
         &self.task
     }
 
+    pub(super) fn host(&self) -> &Host {
+        &self.host
+    }
+
     /// The slot, given the types that the job was made with.
     pub(super) fn slot<I: 'static, T: 'static>(&self) -> &Slot<I, T> {
         let body: &dyn Any = &self.task.body;
