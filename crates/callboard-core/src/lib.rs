@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 // Where it is used, a profile showed a call's parts being copied through memory between functions.
+// A debug build leaves it out, and compiles faster.
 #![allow(clippy::inline_always)]
 
 mod actor;
@@ -46,7 +47,8 @@ pub mod context {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::actor::{
-        Access, Hook, HookResult, Kind, Lane, Method, Output, Spec, Started, State, call, hook,
+        Access, Hook, HookResult, Kind, Lane, Method, Output, Spec, Started, State, call,
+        call_plain, call_retry, hook,
     };
     pub use crate::patterns::stream;
 

@@ -32,34 +32,32 @@ mod real {
 
         #[inline]
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-            self.0.try_lock().unwrap_or_else(|| self.lock_contended())
+            loop {
+                if let Some(guard) = self.0.try_lock() {
+                    return guard;
+                }
+                wait_while(&|| self.0.is_locked());
+            }
         }
 
         pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
             self.0.try_lock()
         }
-
-        #[cold]
-        fn lock_contended(&self) -> MutexGuard<'_, T> {
-            let mut attempt = 0;
-            loop {
-                back_off(&mut attempt);
-                if let Some(guard) = (!self.0.is_locked()).then(|| self.0.try_lock()).flatten() {
-                    return guard;
-                }
-            }
-        }
     }
 
     /// Spins at first. A holder that takes longer has been pre-empted, or is listing a long queue,
     /// and then the core is better given away. The sleep lets a holder of lower priority run.
-    fn back_off(attempt: &mut u32) {
-        match *attempt {
-            0..6 => (0..4 << *attempt).for_each(|_| hint::spin_loop()),
-            6..16 => thread::yield_now(),
-            _ => thread::sleep(Duration::from_micros(50)),
+    #[cold]
+    fn wait_while(is_locked: &dyn Fn() -> bool) {
+        let mut attempt = 0_u32;
+        while attempt == 0 || is_locked() {
+            match attempt {
+                0..6 => (0..4 << attempt).for_each(|_| hint::spin_loop()),
+                6..16 => thread::yield_now(),
+                _ => thread::sleep(Duration::from_micros(50)),
+            }
+            attempt = attempt.saturating_add(1);
         }
-        *attempt = attempt.saturating_add(1);
     }
 }
 

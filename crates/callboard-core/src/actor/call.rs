@@ -1,41 +1,65 @@
 //! A call: a task whose body is a method, and whose queue is a mailbox.
 
 use std::any::Any;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
 
-use futures_util::FutureExt;
-
+use super::gear::{Full, Gear, Lean, Retry};
 use super::{Access, ActorRef, Kind, Mailbox, Method};
-use crate::sync::Mutex;
 use crate::task::state::{
     BLOCKING, COOPERATIVE, INLINE, KEEPS_INPUT, KEEPS_VALUE, SHIELDS, SYNC, UNFORCIBLE,
 };
-use crate::task::{Birth, Body, Lent, Outcome, Record, Slot, Task, TaskHandle, TaskState, discard};
+use crate::task::{Birth, Body, Lent, Outcome, Record, Runner, Slot, Task, TaskHandle, TaskState};
 use crate::util::BoxFuture;
 
-/// Submits a call. `copy` clones the body of a method that may be retried.
+/// Submits a call.
 #[inline]
-pub fn call<A, R, F>(
+pub fn call<A, R, F>(actor: &ActorRef<A>, method: &'static Method, body: F) -> TaskHandle<R>
+where
+    R: Send + 'static,
+    F: for<'a> FnOnce(Access<'a>, Output<'a, R>) -> Started<'a, R> + Send + 'static,
+{
+    submit(actor, Full::new(method), Some(body))
+}
+
+/// Submits a call that may be retried.
+pub fn call_retry<A, R, F>(actor: &ActorRef<A>, method: &'static Method, body: F) -> TaskHandle<R>
+where
+    R: Send + 'static,
+    F: for<'a> FnOnce(Access<'a>, Output<'a, R>) -> Started<'a, R> + Clone + Send + 'static,
+{
+    submit(actor, Retry::new(method, body), None)
+}
+
+/// Submits a plain call that is never retried, in the smallest record. `method` captures nothing.
+#[inline]
+pub fn call_plain<A, R, F>(
     actor: &ActorRef<A>,
-    method: &'static Method,
+    method: impl Fn() -> &'static Method + Send + Sync + 'static,
     body: F,
-    copy: Option<fn(&F) -> F>,
 ) -> TaskHandle<R>
 where
     R: Send + 'static,
     F: for<'a> FnOnce(Access<'a>, Output<'a, R>) -> Started<'a, R> + Send + 'static,
 {
-    let mailbox = actor.mailbox();
-    let flags = traits(mailbox, method) | if copy.is_some() { KEEPS_INPUT } else { 0 };
-    let (body, original) = match copy {
-        None => (Some(body), None),
-        Some(copy) => (None, Some(Box::new(Original { copy, body: Mutex::new(Some(body)) }))),
-    };
+    submit(actor, Lean(method), Some(body))
+}
+
+/// Without a `body`, each attempt runs a copy from the `gear`.
+#[inline]
+fn submit<A, R: Send + 'static, F: MethodBody<R>>(
+    actor: &ActorRef<A>,
+    gear: impl Gear<F>,
+    body: Option<F>,
+) -> TaskHandle<R> {
+    let (mailbox, method) = (actor.mailbox(), gear.method());
+    let flags = traits(mailbox, method) | if body.is_none() { KEEPS_INPUT } else { 0 };
     let birth = Birth::new(method.name, flags, actor.options(), &mailbox.host);
-    let ticket = Ticket::new(mailbox, method);
-    let task = birth.deliver(MethodCall { ticket, original, slot: Slot::new(body) });
-    mailbox.submit(task.clone(), &task.body.ticket, actor.via.as_deref());
+    let ticket = Ticket::new(mailbox);
+    let task = birth.deliver(MethodCall { ticket, gear, slot: Slot::new(body) });
+    mailbox.submit(task.clone(), &task.body.ticket, method, actor.via.as_deref());
     TaskHandle::new(task)
 }
 
@@ -51,25 +75,18 @@ fn traits(mailbox: &Mailbox, method: &Method) -> u64 {
     UNFORCIBLE | kind | if method.shielded { SHIELDS | KEEPS_VALUE } else { 0 }
 }
 
-/// The part of a call that does not depend on its types. The numbers change under a mailbox's lock.
+/// The part of a call that does not depend on its types.
 pub(super) struct Ticket {
     /// The mailbox that the call was made to. A pool's calls run on another.
     pub(super) home: Arc<Mailbox>,
-    pub(super) method: &'static Method,
-    /// Its place in the order of submission, which is zero until it is accepted.
+    /// Its place in the order of submission. Zero until it is accepted, under the mailbox's lock.
     seq: AtomicU64,
-    pub(super) retries: AtomicU32,
 }
 
 impl Ticket {
-    #[inline(always)]
-    pub(super) fn new(home: &Arc<Mailbox>, method: &'static Method) -> Self {
-        Self { home: home.clone(), method, seq: AtomicU64::new(0), retries: AtomicU32::new(0) }
-    }
-
-    pub(super) fn has_retries_left(&self) -> bool {
-        let limit = self.home.settings().max_task_retries;
-        limit == u32::MAX || self.retries.load(Relaxed) < limit
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn new(home: &Arc<Mailbox>) -> Self {
+        Self { home: home.clone(), seq: AtomicU64::new(0) }
     }
 
     #[inline]
@@ -94,6 +111,11 @@ impl Task<dyn Body> {
     pub(super) fn ticket(&self) -> &Ticket {
         Ticket::of(self).expect("a mailbox holds only calls")
     }
+
+    pub(super) fn has_retries_left(&self) -> bool {
+        let limit = self.ticket().home.settings().max_task_retries;
+        limit == u32::MAX || self.retries() < limit
+    }
 }
 
 /// The closure that `#[actor]` makes of a method and its arguments.
@@ -107,31 +129,15 @@ impl<R, F> MethodBody<R> for F where
 {
 }
 
-struct MethodCall<F, R> {
+struct MethodCall<G, F, R> {
     ticket: Ticket,
-    original: Option<Box<Original<F>>>,
+    gear: G,
     slot: Slot<F, R>,
 }
 
-/// The body of a call that may be retried. Each attempt runs a copy.
-struct Original<F> {
-    copy: fn(&F) -> F,
-    body: Mutex<Option<F>>,
-}
-
-impl<F> Original<F> {
-    fn copy(&self) -> Option<F> {
-        // Taken out meanwhile, since `clone` is the user's code.
-        let body = self.body.lock().take()?;
-        let copy = (self.copy)(&body);
-        *self.body.lock() = Some(body);
-        Some(copy)
-    }
-}
-
-impl<F: MethodBody<R>, R: Send + 'static> Body for MethodCall<F, R> {
+impl<G: Gear<F>, F: MethodBody<R>, R: Send + 'static> Body for MethodCall<G, F, R> {
     fn name(&self) -> &'static str {
-        self.ticket.method.name
+        self.gear.method().name
     }
 
     fn waiting(&self) -> TaskState {
@@ -139,10 +145,9 @@ impl<F: MethodBody<R>, R: Send + 'static> Body for MethodCall<F, R> {
     }
 
     fn withdraw(&self) {
-        self.ticket.home.withdraw(&self.ticket);
+        self.ticket.home.withdraw(&self.ticket, self.lane());
         self.slot.discard_input();
-        let original = self.original.as_ref().and_then(|original| original.body.lock().take());
-        discard(original);
+        self.gear.discard_original();
     }
 
     fn discard_output(&self) {
@@ -152,7 +157,7 @@ impl<F: MethodBody<R>, R: Send + 'static> Body for MethodCall<F, R> {
     fn invoke<'a>(&'a self, lent: &'a mut Lent) -> Option<BoxFuture<'a>> {
         let mut future = None;
         self.slot.run(|body| {
-            let body = body.or_else(|| self.original.as_ref()?.copy())?;
+            let body = body.or_else(|| self.gear.copy())?;
             match body(Access(lent), Output(&self.slot)).0 {
                 Progress::Done(value) => return Some(value),
                 Progress::Begun(rest) => future = Some(rest),
@@ -163,15 +168,23 @@ impl<F: MethodBody<R>, R: Send + 'static> Body for MethodCall<F, R> {
     }
 
     fn run_inline(&self, task: &Record) {
-        self.ticket.home.run_inline(task, self.ticket.seq());
+        self.ticket.home.run_inline(task, self.ticket.seq(), self.lane());
+    }
+
+    fn runner(&self) -> Option<&Runner> {
+        self.gear.runner()
     }
 
     fn ticket(&self) -> Option<&dyn Any> {
         Some(&self.ticket)
     }
+
+    fn lane(&self) -> Option<usize> {
+        self.gear.method().lane
+    }
 }
 
-impl<F: MethodBody<R>, R: Send + 'static> Outcome<R> for MethodCall<F, R> {
+impl<G: Gear<F>, F: MethodBody<R>, R: Send + 'static> Outcome<R> for MethodCall<G, F, R> {
     fn take_output(&self) -> Option<R> {
         self.slot.take_output()
     }
@@ -211,7 +224,25 @@ impl<'a, R> Output<'a, R> {
     /// Takes the value of an async method, once it has one.
     #[inline]
     pub fn fill(self, future: impl Future<Output = R> + Send + 'a) -> Started<'a, R> {
-        // Not an async block, which would hold the future twice.
-        Started(Progress::Begun(Box::pin(future.map(move |value| self.0.store(value)))))
+        Started(Progress::Begun(Box::pin(Fill { future, output: self })))
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// Not an async block, which would hold the future twice.
+    struct Fill<'a, F, R> {
+        #[pin]
+        future: F,
+        output: Output<'a, R>,
+    }
+}
+
+impl<F: Future<Output = R>, R> Future for Fill<'_, F, R> {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.project();
+        this.output.0.store(ready!(this.future.poll(cx)));
+        Poll::Ready(())
     }
 }

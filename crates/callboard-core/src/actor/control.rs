@@ -96,11 +96,10 @@ impl Mailbox {
             let last = inner.life.exit().is_some();
             let mut calls = Vec::new();
             for call in inner.queue.running().filter(|call| Some(call.id) != spared) {
-                let ticket = call.ticket();
                 let how = Eviction {
                     // A pool outlives its member.
-                    requeue: !last || ticket.home.id != self.id,
-                    retry: call.state.load().has(KEEPS_INPUT) && ticket.has_retries_left(),
+                    requeue: !last || call.ticket().home.id != self.id,
+                    retry: call.state.load().has(KEEPS_INPUT) && call.has_retries_left(),
                     run_cleanups: !inner.life.is_killed(),
                 };
                 calls.push((call.clone(), how));

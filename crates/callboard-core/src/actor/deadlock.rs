@@ -70,7 +70,7 @@ impl Stuck {
         let full: Vec<LaneId> = queue.lanes().filter(|&lane| !queue.has_room(lane)).collect();
         drop(inner);
 
-        let lane_of = |call: &Record| call.ticket().method.lane;
+        let lane_of = |call: &Record| call.body.lane();
         let lasting = |call: &&Record| lane_of(call).is_none() && call.deadline().is_none();
         let barrier = match running.first() {
             Some(call) if lane_of(call).is_none() => 0,

@@ -39,7 +39,7 @@ impl Dispatcher {
         let pool = resident.mailbox().clone();
         let mut this =
             Self { pool: pool.clone(), members, cursor: 0, survivor: 0, placed: Vec::new() };
-        pool.host.runtime.spawn(async move {
+        pool.host.chore(async move {
             while this.follow_members() {
                 while let Some((member, turn)) = this.place() {
                     Worker::helper(&member, Some(turn)).spawn();
@@ -111,8 +111,8 @@ impl Dispatcher {
             if load(&theirs, lane).is_some() {
                 let call = inner.queue.pop(lane);
                 self.placed.push(call.clone());
-                theirs.watch.note(call.ticket().method);
                 let turn = theirs.lend(lane, call);
+                theirs.watch.note(turn.kind());
                 drop(theirs);
                 self.pool.host.note_activity();
                 self.pool.unlock(inner);

@@ -19,14 +19,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
 use tokio::sync::Notify;
 
 use super::call::Ticket;
+use super::crew::Crew;
 use super::life::{Life, Phase};
 use super::options::Settings;
-use super::queue::Queue;
+use super::queue::{LaneId, Queue};
 use super::reference::Via;
 use super::reserve::Room;
 use super::watchdog::Watch;
-use super::worker::Crew;
-use super::{ActorId, ActorState, ExitReason, Spec, State};
+use super::{ActorId, ActorState, ExitReason, Method, Spec, State};
 use crate::sharded::Key;
 use crate::sync::{Mutex, MutexGuard};
 use crate::task::state::FAILING;
@@ -75,19 +75,27 @@ impl Mailbox {
     }
 
     /// Unlocks after a change, and tells whoever it concerns.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn unlock(self: &Arc<Self>, inner: Locked<'_>) {
-        // A busy actor with nothing unusual about it has nobody to tell.
-        let quiet = inner.crew.is_alert()
-            && inner.life.phase() == Phase::Running
+        // An actor with nothing unusual about it has nobody to tell but a worker.
+        let usual = inner.life.phase() == Phase::Running
             && !inner.watch.is_due(&inner.queue)
             && inner.room.is_none()
-            && self.settings().pool_bell.is_none();
-        if !quiet {
+            && self.settings.as_ref().is_none_or(|settings| settings.pool_bell.is_none());
+        if !usual {
             self.unlock_and_tell(inner);
+        } else if !inner.crew.is_alert() && self.has_work(&inner) {
+            self.unlock_and_summon(inner);
         }
     }
 
+    fn unlock_and_summon(self: &Arc<Self>, mut inner: Locked<'_>) {
+        let summons = inner.summon();
+        drop(inner);
+        summons.deliver(self);
+    }
+
+    #[inline(never)]
     fn unlock_and_tell(self: &Arc<Self>, mut inner: Locked<'_>) {
         let summons = (!inner.crew.is_alert() && self.has_work(&inner)).then(|| inner.summon());
         let Inner { watch, queue, .. } = &mut *inner;
@@ -147,7 +155,11 @@ impl Mailbox {
     #[inline]
     fn has_work(&self, inner: &Inner) -> bool {
         match inner.life.phase() {
-            Phase::Running => inner.queue.next().is_some() || self.is_unwanted(inner),
+            Phase::Running => {
+                inner.queue.next().is_some()
+                    || inner.queue.turns() == 0 && inner.crew.has_spares()
+                    || self.is_unwanted(inner)
+            }
             Phase::Retiring => inner.queue.turns() == 0,
             _ => false,
         }
@@ -162,7 +174,13 @@ impl Mailbox {
     }
 
     /// Accepts a newborn call, or fails it. `ticket` is the call's own.
-    pub(super) fn submit(self: &Arc<Self>, call: Record, ticket: &Ticket, via: Option<&Via>) {
+    pub(super) fn submit(
+        self: &Arc<Self>,
+        call: Record,
+        ticket: &Ticket,
+        method: &Method,
+        via: Option<&Via>,
+    ) {
         call.announce(via.and_then(|via| via.options.as_ref()), &self.host);
         let reserved = via.is_some_and(Via::spend_permit);
         let mut inner = self.lock();
@@ -177,9 +195,9 @@ impl Mailbox {
         }
 
         let Inner { watch, queue, .. } = &mut *inner;
-        let seq = watch.sequence(ticket.method, queue);
+        let seq = watch.sequence(method, queue);
         ticket.set_seq(seq);
-        queue.push(ticket.method.lane, seq, call);
+        queue.push(method.lane, seq, call);
         let warn = queue.waiting() == WARN_AT
             && self.settings().max_pending.is_none()
             && !std::mem::replace(&mut inner.warned, true);
@@ -213,9 +231,9 @@ impl Mailbox {
     }
 
     /// Takes a call out of the queue, if it is waiting there.
-    pub(super) fn withdraw(self: &Arc<Self>, ticket: &Ticket) {
+    pub(super) fn withdraw(self: &Arc<Self>, ticket: &Ticket, lane: LaneId) {
         let mut inner = self.lock();
-        if let Some(_call) = inner.queue.remove(ticket.method.lane, ticket.seq()) {
+        if let Some(_call) = inner.queue.remove(lane, ticket.seq()) {
             self.unlock(inner);
         }
     }

@@ -7,10 +7,12 @@
 mod backoff;
 mod call;
 mod control;
+mod crew;
 mod deadlock;
 mod directory;
 mod dispatcher;
 mod exit;
+mod gear;
 mod life;
 mod mailbox;
 #[cfg(test)]
@@ -37,7 +39,7 @@ use std::fmt::Debug;
 use std::hash::Hash;
 use std::ops::Deref;
 
-pub use call::{Output, Started, call};
+pub use call::{Output, Started, call, call_plain, call_retry};
 pub use control::RestartError;
 pub use directory::{LookupError, get_actor};
 pub use exit::{Cause, ExitReason};

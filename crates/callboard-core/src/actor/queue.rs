@@ -65,7 +65,7 @@ impl Queue {
     }
 
     /// Adds the newest call.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn push(&mut self, lane: LaneId, seq: u64, call: Record) {
         self.line_mut(lane).push(seq, call);
         self.waiting += 1;
@@ -83,7 +83,7 @@ impl Queue {
     }
 
     /// Takes out the first call of a line that is due.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn pop(&mut self, lane: LaneId) -> Record {
         self.waiting -= 1;
         self.line_mut(lane).pop().expect("a line that is due has a call")
@@ -101,24 +101,25 @@ impl Queue {
     #[inline]
     pub(super) fn next_where(&self, mut fits: impl FnMut(LaneId) -> bool) -> Option<(u64, LaneId)> {
         let barrier = self.alone.first();
-        let mut earlier = (self.lanes.iter().enumerate())
-            .filter_map(|(index, lane)| Some((lane.line.first()?, Some(index))))
-            .filter(|&(seq, _)| barrier.is_none_or(|barrier| seq < barrier))
-            .peekable();
-        if earlier.peek().is_some() {
-            earlier.filter(|&(_, lane)| fits(lane)).min()
-        } else {
-            barrier.filter(|_| fits(None)).map(|seq| (seq, None))
+        let (mut oldest, mut before, mut any_earlier) = (None, barrier.unwrap_or(u64::MAX), false);
+        for (index, lane) in self.lanes.iter().enumerate() {
+            if let Some(seq) = lane.line.first().filter(|&seq| seq < before) {
+                any_earlier = true;
+                if fits(Some(index)) {
+                    (oldest, before) = (Some((seq, Some(index))), seq);
+                }
+            }
         }
+        if any_earlier { oldest } else { barrier.filter(|_| fits(None)).map(|seq| (seq, None)) }
     }
 
     /// The call to admit next.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn next(&self) -> Option<(u64, LaneId)> {
         if self.lanes.is_empty() {
             return self.alone.first().filter(|_| self.turns == 0).map(|seq| (seq, None));
         }
-        self.next_among_lanes()
+        if self.waiting == 0 { None } else { self.next_among_lanes() }
     }
 
     fn next_among_lanes(&self) -> Option<(u64, LaneId)> {
@@ -135,8 +136,22 @@ impl Queue {
         }
     }
 
+    /// At most how many `&self` calls could start now.
+    pub(super) fn startable(&self) -> usize {
+        self.lanes.iter().map(|it| it.slots.available_permits().min(it.line.entries.len())).sum()
+    }
+
+    /// Whether one more call in `lane` would have a slot without any running call's ending.
+    #[inline]
+    pub(super) fn has_slot_to_spare(&self, lane: LaneId) -> bool {
+        let spare = |lane: &Lane| lane.slots.available_permits() > lane.line.entries.len();
+        lane.is_some_and(|lane| spare(&self.lanes[lane]))
+            && self.running_alone.is_none()
+            && self.alone.entries.is_empty()
+    }
+
     /// Gives `call` a slot in a lane that has room.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn occupy(&mut self, lane: LaneId, call: Record) -> usize {
         self.turns += 1;
         let Some(lane) = lane else {
@@ -148,7 +163,7 @@ impl Queue {
         lane.running.insert(call)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn release(&mut self, lane: LaneId, slot: usize) {
         self.turns -= 1;
         match lane {
@@ -173,6 +188,7 @@ impl Queue {
     }
 
     /// Gives back the memory of a burst that is over.
+    #[inline]
     pub(super) fn shrink(&mut self) {
         self.alone.shrink();
         for lane in &mut self.lanes {
@@ -252,7 +268,7 @@ impl Line {
         self.entries.insert(index, Entry { seq, call: Some(call) });
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn pop(&mut self) -> Option<Record> {
         let call = self.entries.pop_front()?.call;
         if self.gaps > 0 {

@@ -139,7 +139,7 @@ impl Offer {
     pub(super) fn deliver(self, mailbox: &Arc<Mailbox>) {
         self.wakers.into_iter().for_each(Waker::wake);
         if self.needs_usher {
-            mailbox.host.runtime.spawn(mailbox.clone().usher());
+            mailbox.host.chore(mailbox.clone().usher());
         }
     }
 }

@@ -8,13 +8,13 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::backoff::Backoff;
+use super::crew::Crew;
 use super::life::{Budget, Life, Phase};
 use super::mailbox::Inner;
 use super::queue::Queue;
 use super::reference::Anchor;
 use super::resident::{Factory, Plan, Resident};
 use super::watchdog::Watch;
-use super::worker::Crew;
 use super::{
     Actor, ActorId, ActorOptions, ActorRef, Directory, ExitReason, Mailbox, SpawnError, Spec,
     State, Stop,

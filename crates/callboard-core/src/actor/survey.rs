@@ -59,7 +59,7 @@ impl Mailbox {
         // A pool's own slots are never taken: its calls wait for those of its members.
         let pooled = self.settings().pool_bell.is_some() && turns == 0;
         calls.into_iter().enumerate().map(move |(index, call)| {
-            let (lane, seq) = (call.ticket().method.lane, call.ticket().seq());
+            let (lane, seq) = (call.body.lane(), call.ticket().seq());
             let place = match lane {
                 _ if index < turns => Place::Holds(lane),
                 _ if seq >= barrier => Place::Behind(None),

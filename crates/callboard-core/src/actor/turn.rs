@@ -1,7 +1,6 @@
 //! A turn: one call, with a slot and the loan of the state.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::life::Phase;
 use super::mailbox::{Inner, Locked};
@@ -57,7 +56,7 @@ impl Inner {
         if self.life.phase() == Phase::Running { self.queue.next() } else { None }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn occupy(&mut self, lane: LaneId, call: Record) -> Loan {
         let state =
             if lane.is_some() { self.state.as_ref().map(State::share) } else { self.state.take() };
@@ -68,7 +67,7 @@ impl Inner {
 
 impl Loan {
     /// Runs a call that is not async. Returns false if its cleanups are due.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run_sync(&mut self, call: &Record, actor: &Arc<Mailbox>) -> bool {
         self.started = call.start();
         if !self.started {
@@ -96,6 +95,11 @@ impl Turn {
     #[inline]
     pub(super) fn run_sync(&mut self, actor: &Arc<Mailbox>) {
         self.over = self.loan.run_sync(&self.call, actor);
+    }
+
+    /// Whether its call has ended with a value.
+    pub(super) fn has_succeeded(&self) -> bool {
+        self.call.state.load().only(ENDED | FAILING) == ENDED
     }
 
     /// Passes the loan of a plain call that has ended straight to the next, if that is another.
@@ -150,12 +154,21 @@ impl Turn {
 impl Mailbox {
     /// Runs `call` on this thread if it is next in line, which spares two trips through Tokio's
     /// scheduler. A worker was summoned for it all the same, and will find it gone.
-    pub(super) fn run_inline(self: &Arc<Self>, call: &Record, seq: u64) {
-        if !self.host.is_current() {
+    pub(super) fn run_inline(self: &Arc<Self>, call: &Record, seq: u64, lane: LaneId) {
+        // Compiled twice, so that a call that runs alone pays nothing for lanes.
+        match lane {
+            _ if !self.host.is_current() => {}
+            None => self.run_if_next(call, seq, None),
+            Some(_) => self.run_if_next(call, seq, lane),
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn run_if_next(self: &Arc<Self>, call: &Record, seq: u64, lane: LaneId) {
+        let mut inner = self.lock();
+        if inner.next().is_none_or(|(next, _)| next != seq) {
             return;
         }
-        let mut inner = self.lock();
-        let Some((_, lane)) = inner.next().filter(|&(next, _)| next == seq) else { return };
         let queued = inner.queue.pop(lane);
         let mut loan = inner.occupy(lane, queued);
         drop(inner);
@@ -167,7 +180,7 @@ impl Mailbox {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn take_back(self: &Arc<Self>, call: &Record, loan: Loan) -> Locked<'_> {
         let Loan { state, lane, slot, started } = loan;
         let mut inner = self.lock();
@@ -194,7 +207,9 @@ impl Mailbox {
         started: bool,
     ) -> Locked<'a> {
         let ticket = call.ticket();
-        ticket.retries.fetch_add(started.into(), Relaxed);
+        if started {
+            call.count_retry();
+        }
         let home = &ticket.home;
         let mut inner = if home.id == self.id {
             inner
@@ -204,7 +219,7 @@ impl Mailbox {
         };
         let exit = inner.life.exit().cloned();
         if exit.is_none() && !call.state.load().has(FAILING) {
-            inner.queue.reinsert(ticket.method.lane, ticket.seq(), call.clone());
+            inner.queue.reinsert(call.body.lane(), ticket.seq(), call.clone());
         }
         home.unlock(inner);
         if let Some(reason) = exit {

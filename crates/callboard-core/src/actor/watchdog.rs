@@ -44,17 +44,17 @@ impl Watch {
 
         self.last_seq += 1;
         self.lingering &= !queue.is_idle();
-        if self.lingering {
+        if self.lingering && !queue.has_slot_to_spare(method.lane) {
             let now = u64::try_from(EPOCH.elapsed().as_nanos()).unwrap_or(0);
             self.last_seq = self.last_seq.max(now);
         }
-        self.note(method);
+        self.note(method.kind);
         self.last_seq
     }
 
     #[inline]
-    pub(super) fn note(&mut self, method: &Method) {
-        self.lingering |= method.kind != Kind::Plain;
+    pub(super) fn note(&mut self, kind: Kind) {
+        self.lingering |= kind != Kind::Plain;
     }
 
     #[inline]
@@ -111,7 +111,7 @@ impl Mailbox {
             logged: None,
             suspects: HashMap::new(),
         };
-        self.host.runtime.spawn(watchdog.run());
+        self.host.chore(watchdog.run());
     }
 }
 

@@ -2,107 +2,38 @@
 //!
 //! The resident worker lives as long as the actor, and parks when there is nothing to do. A helper
 //! is spawned when there is work and every worker is inside an async call. It takes one call after
-//! another, and ends when there is none.
+//! another, and when there is none, ends or joins the [`crew`](super::crew)'s spares.
 
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
-use tokio::task::coop;
-
+use super::crew::{Duty, Role, Spare};
 use super::life::Phase;
-use super::mailbox::{Inner, Locked};
+use super::mailbox::Locked;
 use super::reference::as_actor;
-use super::relay::{self, Baton};
+use super::relay;
 use super::turn::Turn;
 use super::{Kind, Mailbox};
-
-/// The workers, as the mailbox knows them.
-pub(super) struct Crew {
-    /// The resident's waker, while it is parked.
-    parked: Option<Waker>,
-    /// How many workers will look at the mailbox again without being told. A plain call is short,
-    /// so its worker counts. So does the resident while it builds or retires a state.
-    alert: u32,
-    /// The resident has gone, and whoever returns the last turn must finish the actor.
-    vacant: bool,
-}
-
-impl Crew {
-    /// A crew whose resident is about to be spawned.
-    pub(super) fn new() -> Self {
-        Self { parked: None, alert: 1, vacant: false }
-    }
-
-    #[inline]
-    pub(super) fn is_alert(&self) -> bool {
-        self.alert > 0
-    }
-
-    /// Takes back the count of a worker that will not look at the mailbox again.
-    #[inline]
-    pub(super) fn stand_down(&mut self) {
-        self.alert -= 1;
-    }
-
-    /// Notes that the resident has gone. It stays counted, so that nobody is summoned again.
-    pub(super) fn vacate(&mut self) {
-        self.alert += 1;
-        self.parked = None;
-        self.vacant = true;
-    }
-
-    #[inline]
-    pub(super) fn take_vacancy(&mut self) -> bool {
-        self.vacant && std::mem::take(&mut self.vacant)
-    }
-}
-
-/// A worker that has been counted as alert, and has yet to be told.
-pub(super) enum Summons {
-    Resident(Waker),
-    Helper,
-    Baton,
-}
-
-impl Inner {
-    #[inline]
-    pub(super) fn summon(&mut self) -> Summons {
-        self.crew.alert += 1;
-        if relay::is_chained(self) {
-            return Summons::Baton;
-        }
-        self.crew.parked.take().map_or(Summons::Helper, Summons::Resident)
-    }
-}
-
-impl Summons {
-    pub(super) fn deliver(self, mailbox: &Arc<Mailbox>) {
-        match self {
-            Self::Resident(resident) => resident.wake(),
-            Self::Helper => Worker::helper(mailbox, None).spawn(),
-            Self::Baton => Baton::pass(mailbox),
-        }
-    }
-}
+use crate::pace::poll_step;
 
 pub(super) struct Worker {
     pub(super) mailbox: Arc<Mailbox>,
     turn: Option<Turn>,
-    resident: bool,
-    /// Whether it counts in [`Crew::alert`], or will once it has been summoned.
-    alert: bool,
+    role: Role,
+    duty: Duty,
 }
 
 impl Worker {
     pub(super) fn resident(mailbox: Arc<Mailbox>) -> Self {
-        Self { mailbox, turn: None, resident: true, alert: true }
+        Self { mailbox, turn: None, role: Role::Resident, duty: Duty::Alert }
     }
 
     /// A helper that has been summoned, or else one that is handed its first turn.
     pub(super) fn helper(mailbox: &Arc<Mailbox>, turn: Option<Turn>) -> Self {
-        Self { mailbox: mailbox.clone(), alert: turn.is_none(), turn, resident: false }
+        let duty = if turn.is_some() { Duty::Busy } else { Duty::Alert };
+        Self { mailbox: mailbox.clone(), turn, role: Role::Helper, duty }
     }
 
     pub(super) fn spawn(mut self) {
@@ -126,9 +57,7 @@ impl Worker {
         let mut handed_off = false;
         loop {
             if let Some(turn) = self.turn.as_mut().filter(|turn| !turn.over) {
-                // A whole unit for each call, as Tokio's channels take for each message: the tasks
-                // behind a flooded actor wait for no longer than behind any other receiver.
-                ready!(coop::poll_proceed(cx)).made_progress();
+                ready!(poll_step(cx));
                 match turn.kind() {
                     Kind::Async => return Poll::Ready(true),
                     Kind::Plain => {
@@ -140,25 +69,31 @@ impl Worker {
                 }
             }
 
-            let Self { mailbox, turn, resident, alert } = self;
+            let Self { mailbox, turn, role, duty } = self;
+            let has_served = turn.as_ref().is_some_and(Turn::has_succeeded);
             let mut inner = match turn.take() {
                 Some(turn) => turn.give_back(mailbox),
                 None => mailbox.lock(),
             };
-            // A parked resident that was woken by something else has not been counted.
-            let counted = *alert && !(*resident && inner.crew.parked.take().is_some());
-            inner.crew.alert -= u32::from(counted);
-
-            let Some(next) = inner.admit() else {
-                *alert = *resident;
-                return if *resident { mailbox.park(inner, cx) } else { mailbox.leave(inner) };
+            if !inner.crew.report(duty) {
+                return Poll::Pending;
+            }
+            let next = if inner.has_work_for_spares() { None } else { inner.admit() };
+            let Some(next) = next else {
+                return match role {
+                    Role::Resident => mailbox.park(inner, duty, cx),
+                    Role::Helper => mailbox.rest(inner, duty, has_served, cx),
+                };
             };
+
             // An async call may keep its worker busy, and Tokio lets no other thread steal the task
             // that a busy worker spawned last. So among several, each gets a helper.
             let is_async = next.kind() == Kind::Async;
-            let hand_off = is_async && (handed_off || inner.next().is_some());
-            *alert = !is_async || hand_off;
-            inner.crew.alert += u32::from(*alert);
+            let hand_off =
+                is_async && (handed_off || !inner.crew.expects_spares() && inner.next().is_some());
+            if !is_async || hand_off {
+                inner.crew.stay_alert(duty);
+            }
             mailbox.unlock(inner);
 
             if hand_off {
@@ -216,25 +151,56 @@ impl Drop for Worker {
 
 impl Mailbox {
     /// Parks the resident, unless it is time to retire the state.
-    fn park(self: &Arc<Self>, mut inner: Locked<'_>, cx: &Context<'_>) -> Poll<bool> {
+    fn park(
+        self: &Arc<Self>,
+        mut inner: Locked<'_>,
+        duty: &mut Duty,
+        cx: &Context<'_>,
+    ) -> Poll<bool> {
         if inner.life.phase() == Phase::Running && self.is_unwanted(&inner) {
             inner.life.drained();
         }
         let retire = inner.life.phase() == Phase::Retiring && inner.queue.turns() == 0;
         if retire {
-            inner.crew.alert += 1;
+            inner.crew.stay_alert(duty);
         } else {
-            inner.crew.parked = Some(cx.waker().clone());
+            inner.crew.park(duty, cx.waker());
         }
-        inner.queue.shrink();
-        self.unlock(inner);
+        self.step_away(inner);
         if retire { Poll::Ready(false) } else { Poll::Pending }
     }
 
-    fn leave(self: &Arc<Self>, mut inner: Locked<'_>) -> Poll<bool> {
+    /// Ends a helper that has found no call, unless it `has_served` an actor that is busy.
+    fn rest(
+        self: &Arc<Self>,
+        mut inner: Locked<'_>,
+        duty: &mut Duty,
+        has_served: bool,
+        cx: &Context<'_>,
+    ) -> Poll<bool> {
+        if has_served && inner.queue.turns() == 0 && inner.crew.has_spares() {
+            // Its caller may have more. A task that wakes itself runs after the one that it woke.
+            inner.crew.stay_alert(duty);
+            self.unlock(inner);
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let stays = has_served && inner.queue.turns() > 0 && inner.crew.add_spare(duty, cx.waker());
+        self.step_away(inner);
+        if stays { Poll::Pending } else { Poll::Ready(false) }
+    }
+
+    /// Unlocks for a worker that takes no call, and gives back what a past burst needed.
+    #[inline]
+    fn step_away(self: &Arc<Self>, mut inner: Locked<'_>) {
         inner.queue.shrink();
-        self.unlock(inner);
-        Poll::Ready(false)
+        if inner.crew.has_spares() {
+            let spares = inner.rouse_spares();
+            self.unlock(inner);
+            spares.into_iter().for_each(Spare::wake);
+        } else {
+            self.unlock(inner);
+        }
     }
 
     /// Spawns a Tokio task in which this is the current actor.
@@ -251,12 +217,13 @@ impl Mailbox {
     #[cold]
     pub(super) fn spawn_clean_up(self: &Arc<Self>, turn: Option<Turn>) {
         let mut worker = Worker::helper(self, turn);
-        self.clone().spawn(async move {
+        let future = async move {
             if let Some(turn) = &mut worker.turn {
                 turn.clean_up().await;
             }
             drop(worker);
-        });
+        };
+        self.host.chore(AsActor { mailbox: self.clone(), future });
     }
 }
 

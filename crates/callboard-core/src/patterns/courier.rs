@@ -27,7 +27,7 @@ impl Courier {
     /// Runs `work` on the actor's runtime, until the courier is stopped or the actor has ended.
     pub(super) fn spawn(self: &Arc<Self>, work: impl Future<Output = ()> + Send + 'static) {
         let this = self.clone();
-        self.actor.host.runtime.spawn(async move {
+        self.actor.host.chore(async move {
             unless(this.stopped.cancelled(), unless(this.actor.join(), work)).await;
         });
     }

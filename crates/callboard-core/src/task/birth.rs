@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::record::{Body, Extras, Links, Record, Task};
+use super::links::{Extras, Links, More};
+use super::record::{Body, Record, Task};
 use super::state::{
     CANCEL_BELOW, ENDED, EVICTED, GATED, SHIELDED, SWEEPS, State, TETHERED, TIMED, TRACED,
     TRIPWIRE, WATCHED,
@@ -16,13 +17,13 @@ use crate::sync::Mutex;
 pub(crate) struct Birth {
     flags: u64,
     parent: Option<Record>,
-    extras: Option<Box<Extras>>,
+    more: Option<Box<More>>,
     id: TaskId,
 }
 
 impl Birth {
     /// Prepares a task with the given traits, as a child of the running one.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn new(
         name: &'static str,
         flags: u64,
@@ -33,25 +34,25 @@ impl Birth {
         let parent = if attached { Frame::current_task() } else { None };
         let flags = flags | parent.as_ref().map_or(0, |parent| parent.heritage());
         let id = TaskId::next();
-        let (extras, more) = if options.is_some() || Trace::wanted() || host.recorder.is_on() {
+        let (more, added) = if options.is_some() || Trace::wanted() || host.recorder.is_on() {
             // A clone, so that `parent` itself can stay in a register on the plain path.
             furnish(name, id, parent.clone().as_ref(), options, host)
         } else {
             (None, 0)
         };
-        Self { flags: flags | more, parent, extras, id }
+        Self { flags: flags | added, parent, more, id }
     }
 
     pub(super) fn below(parent: Option<&Record>, flags: u64) -> Self {
-        Self { flags, parent: parent.cloned(), extras: None, id: TaskId::next() }
+        Self { flags, parent: parent.cloned(), more: None, id: TaskId::next() }
     }
 
     /// Allocates the task, with one handle for the caller to wrap. Until it is
     /// [announced](Task::announce), no cancel can reach it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn deliver<B>(self, body: B) -> Arc<Task<B>> {
-        let Self { flags, parent, extras, id } = self;
-        let links = Mutex::new(Links { parent, extras, ..Links::default() });
+        let Self { flags, parent, more, id } = self;
+        let links = Mutex::new(Links { parent, waiter: None, more });
         Arc::new(Task { id, state: State::new(flags), links, body })
     }
 }
@@ -63,7 +64,7 @@ fn furnish(
     parent: Option<&Record>,
     options: Option<&TaskOptions>,
     host: &Host,
-) -> (Option<Box<Extras>>, u64) {
+) -> (Option<Box<More>>, u64) {
     let (mut extras, mut flags) = (None::<Box<Extras>>, 0);
     if let Some(options) = options {
         let extras = extras.insert(Box::default());
@@ -93,7 +94,7 @@ fn furnish(
         extras.get_or_insert_default().trace = Some(Arc::new(trace));
         flags |= TRACED | WATCHED;
     }
-    (extras, flags)
+    (extras.is_some().then(|| Box::new(More { extras, ..More::default() })), flags)
 }
 
 impl Task<dyn Body> {
@@ -107,7 +108,7 @@ impl Task<dyn Body> {
     ///
     /// It may be cancelled at once, so whoever queues it must look for `FAILING` under the queue's
     /// lock.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn announce(self: &Arc<Self>, options: Option<&TaskOptions>, host: &Arc<Host>) {
         if !options.is_some_and(|options| options.detached) {
             Frame::with_current(|frame| frame.into_iter().for_each(|frame| self.join(frame.task)));
@@ -117,6 +118,7 @@ impl Task<dyn Body> {
         }
     }
 
+    #[inline]
     pub(super) fn join(self: &Arc<Self>, parent: &Record) {
         let state = parent.adopt(self.clone());
         if state.any(CANCEL_BELOW | EVICTED | ENDED) && !self.state.load().has(SHIELDED) {

@@ -174,8 +174,8 @@ impl Task<dyn Body> {
     pub(super) fn pass_cancel_to(&self, child: &Record) {
         let links = self.links.lock();
         let state = self.state.load();
-        let below = links.extras.as_ref().and_then(|extras| extras.failure_below.clone());
-        let failure = below.or_else(|| links.failure.clone());
+        let below = links.any_extras().and_then(|extras| extras.failure_below.clone());
+        let failure = below.or_else(|| links.failure().cloned());
         drop(links);
         let failure = match failure {
             Some(failure) if failure.kind.is_cancel() => failure,
@@ -192,7 +192,7 @@ impl Task<dyn Body> {
         let mut links = self.links.lock();
         links.extras().delegate = Some(delegate.clone());
         let state = self.state.set(WATCHED);
-        let failure = links.failure.clone();
+        let failure = links.failure().cloned();
         drop(links);
         if let Some(failure) = failure {
             delegate.record().cancel(&failure, state.has(CANCEL_BELOW), state.has(NO_CLEANUP));

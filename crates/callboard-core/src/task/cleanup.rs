@@ -67,6 +67,6 @@ pub(super) struct Cleanups {
 
 impl Task<dyn Body> {
     pub(super) fn next_cleanup(&self) -> Option<BoxFuture<'static>> {
-        self.links.lock().extras.as_mut()?.cleanups.armed.pop_last().map(|(_, cleanup)| cleanup)
+        self.links.lock().any_extras_mut()?.cleanups.armed.pop_last().map(|(_, cleanup)| cleanup)
     }
 }

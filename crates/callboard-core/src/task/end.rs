@@ -9,7 +9,7 @@ use super::state::{CANCELLED, DONE, ENDED, FAILING, HANDLE, RAN, STARTED, Snapsh
 
 impl Task<dyn Body> {
     /// Ends the task with the value in its output, unless it has been cancelled or evicted.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn succeed(self: &Arc<Self>) -> bool {
         self.state.succeed().map(|before| self.ended(before)).is_some()
     }
@@ -36,7 +36,7 @@ impl Task<dyn Body> {
             .state
             .set_with(failure.kind.is_cancel(), |now| if now.any(unless) { 0 } else { FAILING });
         if after.has(FAILING) && !before.has(FAILING) {
-            links.failure = Some(failure.clone());
+            links.more().failure = Some(failure.clone());
         }
         after
     }
@@ -53,7 +53,7 @@ impl Task<dyn Body> {
         let mut links = self.links.lock();
         let Some(before) = self.state.end_as(outcome) else { return false };
         if failure.is_some() {
-            links.failure = failure;
+            links.more().failure = failure;
         }
         drop(links);
         self.ended(before);
@@ -68,7 +68,7 @@ impl Task<dyn Body> {
     }
 
     /// Runs once for each task, on the thread that set `ENDED`.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn ended(self: &Arc<Self>, before: Snapshot) {
         self.file(before);
         self.leave_tree(before);
@@ -82,18 +82,19 @@ impl Task<dyn Body> {
 
     fn wake_waiters(&self) {
         let mut links = self.links.lock();
-        let (waiter, _runner, others) =
-            (links.waiter.take(), links.runner.take(), links.other_wakers());
-        let spent = links
-            .extras
-            .as_mut()
-            .map(|it| (it.edge.take(), it.trace.take(), it.timer.take(), it.delegate.take()));
-        drop(links);
-        drop(spent);
-        if let Some(waiter) = waiter {
+        let (waiter, _runner) = (links.waiter.take(), self.take_runner(&mut links));
+        if let Some(it) = links.any_extras_mut() {
+            let spent = (it.edge.take(), it.trace.take(), it.timer.take(), it.delegate.take());
+            let others = links.other_wakers();
+            drop(links);
+            drop(spent);
+            waiter.into_iter().chain(others).for_each(Waker::wake);
+        } else if let Some(waiter) = waiter {
+            drop(links);
             waiter.wake();
+        } else {
+            drop(links);
         }
-        others.into_iter().for_each(Waker::wake);
     }
 
     /// Disposes of the result of an ended task whose handle never read it.

@@ -86,8 +86,12 @@ impl Frame<'_> {
     #[inline]
     pub(super) fn enter<R>(self, code: impl FnOnce() -> R) -> Result<R, Panic> {
         let mode = Mode { code: self.code, shielded: self.shielded };
-        let _span = self.task.enter_span();
-        TASK.set(self.task, || mode.scope(|| catch(code)))
+        let span = self.task.enter_span();
+        let result = TASK.set(self.task, || mode.scope(|| catch(code)));
+        if let Some(span) = span {
+            span.exit();
+        }
+        result
     }
 
     /// Runs user code that is no task's.
@@ -113,9 +117,9 @@ impl Frame<'_> {
 /// Drops a value of the user's as no task's code, and keeps a panic from going further.
 #[inline]
 pub(crate) fn discard<T: 'static>(value: Option<T>) {
-    if std::mem::needs_drop::<T>()
-        && let Some(value) = value
-    {
+    // A constant, so that nothing is compiled for a type that has no destructor.
+    if const { std::mem::needs_drop::<T>() } {
+        let Some(value) = value else { return };
         discard_now_or_next(value);
     }
 }

@@ -8,12 +8,14 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, RwLock,
 use std::time::Duration;
 
 use tokio::runtime::{self, Handle};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::record::{Record, Task};
 use super::{Eviction, Failure, Frame};
 use crate::observe::Recorder;
 use crate::sharded::Sharded;
+use crate::util::BoxFuture;
 
 /// How a runtime's host is found. An entry goes when its runtime does, since ids are reused.
 fn hosts() -> MutexGuard<'static, HashMap<runtime::Id, Arc<Host>>> {
@@ -86,7 +88,7 @@ impl Host {
         drop(hosts);
 
         let sentinel = Sentinel(host.clone());
-        runtime.spawn(async move {
+        host.chore(async move {
             let _sentinel = sentinel;
             std::future::pending::<()>().await;
         });
@@ -111,6 +113,12 @@ impl Host {
                 Some(runtime)
             });
         runtime == Some(self.id)
+    }
+
+    /// Spawns a Tokio task that is off the path of a call. Boxed, so that Tokio's machinery is
+    /// compiled once for all of them.
+    pub(crate) fn chore(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        self.runtime.spawn(Box::pin(work) as BoxFuture<'static>)
     }
 
     /// Panics, in Tokio's own words, if the runtime has no time driver.
@@ -140,7 +148,7 @@ impl Host {
 
     /// Tokio refuses new tasks before it drops any, so this knows sooner than the [`Sentinel`].
     pub(super) async fn is_being_dropped(&self) -> bool {
-        self.runtime.spawn(async {}).await.is_err()
+        self.chore(async {}).await.is_err()
     }
 
     /// From now on, refuses what is submitted from outside any task or hook.

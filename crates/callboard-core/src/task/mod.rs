@@ -19,6 +19,7 @@ mod frame;
 mod handle;
 mod host;
 mod id;
+mod links;
 #[cfg(test)]
 mod models;
 mod observed;
@@ -62,6 +63,6 @@ pub(crate) use error::Failure;
 pub(crate) use frame::{Contained, Frame, discard};
 pub(crate) use host::Host;
 pub(crate) use observed::{Glimpse, Name};
-pub(crate) use record::{Body, Lent, Outcome, Record, Task};
+pub(crate) use record::{Body, Lent, Outcome, Record, Runner, Task};
 pub(crate) use reference::{Sealed, impl_as_task};
 pub(crate) use slot::Slot;

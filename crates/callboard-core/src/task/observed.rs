@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::record::{Body, Extras, Links, Record, Task};
+use super::links::{Extras, Links};
+use super::record::{Body, Record, Task};
 use super::state::{
     DONE, ENDED, FAILING, GATED, OBSERVED, RAN, SHIELDED, STARTED, Snapshot, TRIPWIRE,
 };
@@ -59,7 +60,7 @@ pub(super) fn stamp(
 
 impl Links {
     fn name(&self, default: &'static str) -> Name {
-        let given = self.extras.as_ref().and_then(|extras| extras.name.clone());
+        let given = self.any_extras().and_then(|extras| extras.name.clone());
         given.map_or(Name::Default(default), Name::Given)
     }
 }
@@ -109,7 +110,7 @@ impl Task<dyn Body> {
         let (name, state) = (self.body.name(), self.state.load());
         let mut links = self.links.lock();
         let Some(stamp) = links.extras().stamp.take() else { return };
-        let failure = links.failure.as_deref().filter(|_| state.has(FAILING));
+        let failure = links.failure().map(Arc::as_ref).filter(|_| state.has(FAILING));
         let ending = Ending { task: self, name: links.name(name), ran: state.has(RAN), failure };
         let outcome = stamp.file(ending);
         drop(links);
@@ -123,10 +124,10 @@ impl Task<dyn Body> {
         let name = self.body.name();
         let links = self.links.lock();
         let state = self.state.load();
-        let extras = links.extras.as_deref().filter(|_| !state.has(ENDED));
+        let extras = links.any_extras().filter(|_| !state.has(ENDED));
         let stamp = extras.and_then(|extras| extras.stamp.as_deref());
         if !state.has(ENDED) {
-            links.awaiters().map(|task| task.id).for_each(awaited_by);
+            links.awaiters(state).map(|task| task.id).for_each(awaited_by);
         }
         Glimpse {
             name: links.name(name),

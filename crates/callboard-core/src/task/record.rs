@@ -1,29 +1,22 @@
 //! The task record: one allocation that holds the header, the input and then the output.
 //!
 //! The tree, the handle and the queue all hold the same type-erased [`Record`], so any of them can
-//! lend theirs to whoever runs the task. A task that has ended and lost its handle holds nothing of the user's, so its record
-//! may be dropped under any lock.
+//! lend theirs to whoever runs the task. A task that has ended and lost its handle holds nothing of
+//! the user's, so its record may be dropped under any lock.
+//!
+//! A plain call that takes and returns a word has a record of 120 bytes. That is the most that glibc
+//! serves from its fast bins: one word more, and each call of a burst costs a third more.
 
 use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Waker;
 
-use slab::Slab;
-use tokio::time::Sleep;
-use tokio_util::sync::CancellationToken;
-
-use super::cleanup::Cleanups;
-use super::remote::{Gate, Strike};
+use super::links::Links;
+use super::remote::Strike;
 use super::state::{CANCELLED, ENDED, FAILING, RAN, RELAYS, STARTED, State};
-use super::trace::Trace;
-use super::tree::Children;
-use super::tripwire::Tripwire;
-use super::waiters::{Edge, Waiter};
-use super::{Failure, TaskError, TaskErrorKind, TaskId, TaskRef, TaskState};
-use crate::observe::Stamp;
+use super::{Failure, TaskError, TaskErrorKind, TaskId, TaskState};
 use crate::sync::Mutex;
 use crate::util::BoxFuture;
 
@@ -37,7 +30,7 @@ pub(crate) struct Task<B: ?Sized> {
     pub(crate) body: B,
 }
 
-/// What differs between kinds of task. No method but `ticket` is called under a lock.
+/// What differs between kinds of task. Only `runner`, `ticket` and `lane` are called under a lock.
 pub(crate) trait Body: Any + Send + Sync {
     /// The name that the task has unless it was given one.
     fn name(&self) -> &'static str;
@@ -65,11 +58,24 @@ pub(crate) trait Body: Any + Send + Sync {
     /// Passes a cancel on to the node that runs `task`, which this is the body of.
     fn relay(&self, _task: TaskId, _strike: Strike) {}
 
+    /// Where a body that expects to wait keeps its runner's waker. Any other uses its extras.
+    fn runner(&self) -> Option<&Runner> {
+        None
+    }
+
     /// What the task's queue keeps in it.
     fn ticket(&self) -> Option<&dyn Any> {
         None
     }
+
+    /// The lane of that queue that it belongs to.
+    fn lane(&self) -> Option<usize> {
+        None
+    }
 }
+
+/// The waker of the Tokio task that polls a body. Its lock may be taken under the task's.
+pub(crate) type Runner = Mutex<Option<Waker>>;
 
 /// A value that a runner lends to a body.
 #[derive(Debug)]
@@ -84,52 +90,9 @@ pub(crate) trait Outcome<T>: Body + Sized {
     fn take_output(&self) -> Option<T>;
 }
 
-/// The part of the header that is under the task's lock.
-#[derive(Default)]
-pub(super) struct Links {
-    pub(super) parent: Option<Record>,
-    pub(super) children: Option<Box<Children>>,
-    /// Whoever awaits the typed handle.
-    pub(super) waiter: Option<Waker>,
-    pub(super) awaited_by_parent: bool,
-    /// The Tokio task that polls the body.
-    pub(super) runner: Option<Waker>,
-    pub(super) failure: Option<Arc<Failure>>,
-    pub(super) extras: Option<Box<Extras>>,
-}
-
-/// What most tasks never need.
-#[derive(Default)]
-pub(super) struct Extras {
-    pub(super) name: Option<Arc<str>>,
-    pub(super) trace: Option<Arc<Trace>>,
-    pub(super) stamp: Option<Box<Stamp>>,
-    pub(super) tripwire: Tripwire,
-    pub(super) gate: Option<Arc<dyn Gate>>,
-    pub(super) timer: Option<Pin<Box<Sleep>>>,
-    pub(super) token: Option<CancellationToken>,
-    pub(super) cleanups: Cleanups,
-    /// How many `shield` sections are open.
-    pub(super) shields: usize,
-    pub(super) waiters: Slab<Waiter>,
-    /// The task that awaits the typed handle, if that is not the parent.
-    pub(super) edge: Option<Edge>,
-    /// What later children are cancelled with, if that is not the task's own failure.
-    pub(super) failure_below: Option<Arc<Failure>>,
-    /// A task that every cancel of this one is passed on to.
-    pub(super) delegate: Option<TaskRef>,
-}
-
-impl Links {
-    #[inline]
-    pub(super) fn extras(&mut self) -> &mut Extras {
-        self.extras.get_or_insert_default()
-    }
-}
-
 impl Task<dyn Body> {
     pub(crate) fn name(&self) -> Cow<'static, str> {
-        let given = self.links.lock().extras.as_ref().and_then(|extras| extras.name.clone());
+        let given = self.links.lock().any_extras().and_then(|extras| extras.name.clone());
         given.map_or(self.body.name().into(), |name| name.to_string().into())
     }
 
@@ -166,7 +129,7 @@ impl Task<dyn Body> {
 
     /// The cause of a task that has been seen `FAILING`.
     pub(super) fn failure(&self) -> Arc<Failure> {
-        self.links.lock().failure.clone().expect("a failing task has a cause")
+        self.links.lock().failure().cloned().expect("a failing task has a cause")
     }
 
     pub(super) fn error(&self) -> TaskError {

@@ -5,9 +5,10 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use super::frame::{Code, log_destructor};
+use super::links::Links;
 use super::record::{Body, Task};
 use super::state::{
     CANCELLED, CLEANUPS, COOPERATIVE, ENDED, EVICTED, FAILING, KEEPS_INPUT, KEEPS_VALUE,
@@ -18,7 +19,7 @@ use crate::util::{BoxFuture, Panic};
 
 impl Task<dyn Body> {
     /// Marks the task as running. If it may not run, there are no further steps.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn start(self: &Arc<Self>) -> bool {
         self.before_start();
         let started = self.state.start();
@@ -29,7 +30,7 @@ impl Task<dyn Body> {
     }
 
     /// Runs a body, or the part of one that makes its future. A panic becomes the task's cause.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn call<R>(self: &Arc<Self>, body: impl FnOnce() -> R) -> Result<R, Panic> {
         let result = self.frame(Code::Sync).enter(body).inspect_err(|panic| self.panicked(panic));
         if !self.state.load().has(KEEPS_VALUE) {
@@ -87,7 +88,7 @@ impl Task<dyn Body> {
     }
 
     /// Ends the task, unless cleanups are due: then [`clean_up`](Self::clean_up) must follow.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn try_finish(self: &Arc<Self>) -> bool {
         if self.state.load().any(SWEEPS | CLEANUPS | KEEPS_INPUT) {
             self.let_go();
@@ -96,6 +97,7 @@ impl Task<dyn Body> {
     }
 
     /// Drops whatever a task that is about to succeed still holds, before its handle resolves.
+    #[inline(never)]
     fn let_go(self: &Arc<Self>) {
         self.sweep();
         if self.state.commit() {
@@ -172,9 +174,30 @@ impl Task<dyn Body> {
     }
 
     pub(super) fn wake_on_cancel(&self, cx: &Context<'_>) {
-        let mut links = self.links.lock();
-        links.runner = Some(cx.waker().clone());
+        let waker = cx.waker().clone();
+        let _earlier = match self.body.runner() {
+            Some(runner) => runner.lock().replace(waker),
+            None => self.links.lock().extras().runner.replace(waker),
+        };
         self.state.set(WATCHED);
+    }
+
+    /// Takes the waker that [`wake_on_cancel`](Self::wake_on_cancel) left.
+    pub(super) fn take_runner(&self, links: &mut Links) -> Option<Waker> {
+        match self.body.runner() {
+            Some(runner) => runner.lock().take(),
+            None => links.any_extras_mut()?.runner.take(),
+        }
+    }
+
+    /// How often the task has gone back to its queue after it had started.
+    pub(crate) fn retries(&self) -> u32 {
+        self.links.lock().any_extras().map_or(0, |extras| extras.retries)
+    }
+
+    pub(crate) fn count_retry(&self) {
+        let mut links = self.links.lock();
+        links.extras().retries = links.extras().retries.saturating_add(1);
     }
 
     /// Whether the body has been cancelled, and runs on.

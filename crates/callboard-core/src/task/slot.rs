@@ -18,7 +18,7 @@ enum Stage<I, T> {
 impl<I: 'static, T: 'static> Slot<I, T> {
     #[inline]
     pub(crate) fn new(input: Option<I>) -> Self {
-        Self(Mutex::new(input.map_or(Stage::Empty, Stage::Input)))
+        Self(Mutex::new(if let Some(input) = input { Stage::Input(input) } else { Stage::Empty }))
     }
 
     /// Hands `body` the input, and stores what it gives back. There is no input if the task was
@@ -59,13 +59,16 @@ impl<I: 'static, T: 'static> Slot<I, T> {
 
     /// Drops the input, unless somebody else is just taking it.
     pub(crate) fn discard_input(&self) {
-        let input = self.0.try_lock().and_then(|mut stage| stage.take_input());
-        discard(input);
+        if let Some(mut stage) = self.0.try_lock() {
+            let input = stage.take_input();
+            drop(stage);
+            discard(input);
+        }
     }
 
     #[inline]
     pub(crate) fn discard_output(&self) {
-        if mem::needs_drop::<T>() {
+        if const { mem::needs_drop::<T>() } {
             discard(self.take_output());
         }
     }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::record::{Body, Outcome, Record};
+use super::record::{Body, Outcome, Record, Runner};
 use super::state::{BLOCKING, COOPERATIVE, SYNC};
 use super::{Birth, Failure, Host, Slot, TaskHandle, TaskOptions, TaskState};
 use crate::sharded::Key;
@@ -143,7 +143,8 @@ impl Job {
         options: Option<&TaskOptions>,
     ) -> (Self, TaskHandle<T>) {
         let host = Host::current();
-        let body = Spawned::<I, T> { role, slot: Slot::new(Some(input)) };
+        let body =
+            Spawned::<I, T> { role, runner: Runner::default(), slot: Slot::new(Some(input)) };
         let handle = TaskHandle::new(Birth::new(body.name(), flags, options, &host).deliver(body));
         handle.task.announce(options, &host);
         let (key, task) = host.tasks.insert_with(|_| handle.task.clone());
@@ -193,6 +194,7 @@ pub(super) enum Role {
 /// The input stays in the record until the task starts, so that a cancel can drop it at once.
 pub(super) struct Spawned<I, T> {
     role: Role,
+    runner: Runner,
     slot: Slot<I, T>,
 }
 
@@ -200,7 +202,7 @@ impl<T: 'static> Spawned<(), T> {
     pub(super) fn finished(value: T) -> Self {
         let slot = Slot::new(None);
         slot.set_output(value);
-        Self { role: Role::Async, slot }
+        Self { role: Role::Async, runner: Runner::default(), slot }
     }
 }
 
@@ -226,6 +228,10 @@ impl<I: Send + 'static, T: Send + 'static> Body for Spawned<I, T> {
 
     fn discard_output(&self) {
         self.slot.discard_output();
+    }
+
+    fn runner(&self) -> Option<&Runner> {
+        Some(&self.runner)
     }
 }
 

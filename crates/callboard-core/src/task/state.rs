@@ -102,8 +102,11 @@ pub(crate) const RELAYS: u64 = 1 << 35;
 /// It must pass a gate to start.
 pub(crate) const GATED: u64 = 1 << 36;
 
+/// Whoever awaits the typed handle is its parent. Changed under the task's lock.
+pub(crate) const PARENT_AWAITS: u64 = 1 << 37;
+
 /// One handle or `TaskRef`. While any exists, the task stays in the tree.
-pub(crate) const REF: u64 = 1 << 37;
+pub(crate) const REF: u64 = 1 << 38;
 
 /// The word at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,6 +185,13 @@ impl State {
     #[inline]
     pub(crate) fn set(&self, flags: u64) -> Snapshot {
         Snapshot(self.0.fetch_or(flags, AcqRel))
+    }
+
+    /// Clears `flag`, which changes only under a lock that the caller holds. Returns whether it
+    /// was set.
+    #[inline]
+    pub(crate) fn take(&self, flag: u64) -> bool {
+        self.load().has(flag) && Snapshot(self.0.fetch_and(!flag, AcqRel)).has(flag)
     }
 
     /// Sets the flags that `choose` picks, and returns the word before and after. If that makes the

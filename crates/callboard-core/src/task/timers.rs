@@ -11,7 +11,6 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
-use tokio::runtime::Handle;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, Sleep, sleep_until};
 
@@ -44,9 +43,9 @@ impl Task<dyn Body> {
         }
     }
 
-    fn set_timer(self: &Arc<Self>, host: &Host) {
+    fn set_timer(self: &Arc<Self>, host: &Arc<Host>) {
         let Some(deadline) = self.own_deadline() else { return };
-        let alarm = Arc::new(Alarm { task: self.clone(), runtime: host.runtime.clone() });
+        let alarm = Arc::new(Alarm { task: self.clone(), host: host.clone() });
         let timer = host.wake_at(deadline, &alarm.into());
         let mut links = self.links.lock();
         if !self.has_ended() {
@@ -76,14 +75,14 @@ impl Host {
 /// The waker of a deadline's timer. Most deadlines never pass, so they are spared a Tokio task.
 struct Alarm {
     task: Record,
-    runtime: Handle,
+    host: Arc<Host>,
 }
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
         // Not here, inside Tokio's time driver: a cancel runs destructors.
         let task = self.task.clone();
-        self.runtime.spawn(async move { task.deadline_passed() });
+        self.host.chore(async move { task.deadline_passed() });
     }
 }
 
@@ -145,6 +144,6 @@ impl Batch {
 
 impl Wake for Batch {
     fn wake(self: Arc<Self>) {
-        self.host.clone().runtime.spawn(async move { self.close() });
+        self.host.clone().chore(async move { self.close() });
     }
 }

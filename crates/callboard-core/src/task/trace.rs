@@ -46,7 +46,7 @@ impl Trace {
 
 impl Task<dyn Body> {
     fn trace(&self) -> Option<Arc<Trace>> {
-        self.links.lock().extras.as_ref()?.trace.clone()
+        self.links.lock().any_extras()?.trace.clone()
     }
 
     #[inline]

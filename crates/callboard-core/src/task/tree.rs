@@ -20,8 +20,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::record::{Body, Links, Record, Task};
-use super::state::{DONE, ENDED, PARENT, REPORTS, SHIELDED, Snapshot};
+use super::links::{Links, More};
+use super::record::{Body, Record, Task};
+use super::state::{DONE, ENDED, PARENT, PARENT_AWAITS, REPORTS, SHIELDED, Snapshot};
 use crate::sync::MutexGuard;
 
 /// A task with more open children than this keeps them: handing a wide list up a deep chain, a
@@ -43,17 +44,29 @@ pub(super) struct Children {
 }
 
 impl Children {
-    /// Adds a child, after pruning until two in a row are live. The hand thus laps the list faster
-    /// than the list grows, at a constant cost for each child.
+    #[inline]
     fn push(&mut self, child: Record) {
-        let mut hand = self.hand as usize;
-        let mut live = 0;
-        while live < self.list.len().min(2) {
-            if hand >= self.list.len() {
+        match &mut self.list[..] {
+            [] => {}
+            // A parent that makes one call at a time.
+            [only] if only.state.load().has(DONE) => return *only = child,
+            _ => self.prune(),
+        }
+        self.list.push(child);
+    }
+
+    /// Forgets children that are done, until two in a row are live. The hand thus laps the list
+    /// faster than the list grows, at a constant cost for each child.
+    fn prune(&mut self) {
+        let list = &mut self.list[..];
+        let (mut hand, mut len, mut live) = (self.hand as usize, list.len(), 0);
+        while live < len.min(2) {
+            if hand >= len {
                 hand = 0;
             }
-            if self.list[hand].state.load().has(DONE) {
-                self.list.swap_remove(hand);
+            if list[hand].state.load().has(DONE) {
+                len -= 1;
+                list.swap(hand, len);
                 live = 0;
             } else {
                 hand += 1;
@@ -61,8 +74,10 @@ impl Children {
             }
         }
         self.hand = u32::try_from(hand).unwrap_or(0);
-        self.shrink();
-        self.list.push(child);
+        if len < list.len() {
+            self.list.truncate(len);
+            self.shrink();
+        }
     }
 
     fn ask_to_report(&mut self) {
@@ -97,18 +112,18 @@ impl Children {
 
 impl Links {
     pub(super) fn children(&self) -> &[Record] {
-        self.children.as_ref().map_or(&[], |children| &children.list)
+        self.more.as_ref().map_or(&[], |more| &more.children.list)
     }
 
     fn can_hand_over(&self, state: Snapshot) -> bool {
-        self.children.as_ref().is_some_and(|children| {
+        self.more.as_deref().is_some_and(|More { children, .. }| {
             let few = (1..=WIDEST_SPLICE).contains(&children.open);
             children.asked && few && !children.list.is_empty() && state.refs() == 0
         })
     }
 
     fn brood(&mut self) -> &mut Children {
-        self.children.get_or_insert_default()
+        &mut self.more().children
     }
 }
 
@@ -146,13 +161,20 @@ impl Task<dyn Body> {
     /// Does the tree's part when a task ends. `before` is its state just before.
     #[inline]
     pub(super) fn leave_tree(self: &Arc<Self>, before: Snapshot) {
+        if before.any(PARENT | REPORTS) {
+            self.unlink(before);
+        }
+    }
+
+    #[inline(never)]
+    fn unlink(self: &Arc<Self>, before: Snapshot) {
         if before.has(PARENT) {
             let mut links = self.links.lock();
             links.brood().ask_to_report();
             if let Some(parent) = self.tidy_one(links) {
                 parent.report_to();
             }
-        } else if before.has(REPORTS) {
+        } else {
             let parent = self.links.lock().parent.take();
             if let Some(parent) = parent {
                 parent.report_to();
@@ -195,14 +217,22 @@ impl Task<dyn Body> {
             let same = links.parent.as_ref().is_some_and(|now| now.id == parent.id);
             if same && links.can_hand_over(self.state.load()) {
                 self.hand_over(&mut links, Some(above.brood()));
+                if links.brood().open == 0 {
+                    // Its report, while the lock is held anyway. The parent's count has just grown,
+                    // so nothing follows from it.
+                    above.brood().open -= u32::from(self.state.set(DONE).has(REPORTS));
+                    links.parent = None;
+                    *links.brood() = Children::default();
+                    return None;
+                }
             }
         }
 
-        if links.children.as_ref().is_none_or(|children| !children.asked || children.open > 0) {
+        if links.more.as_ref().is_none_or(|more| !more.children.asked || more.children.open > 0) {
             return None;
         }
         let before = self.state.set(DONE);
-        let (parent, _children) = (links.parent.take(), links.children.take());
+        let (parent, _children) = (links.parent.take(), mem::take(links.brood()));
         let wakers = links.other_wakers();
         drop(links);
         wakers.into_iter().for_each(std::task::Waker::wake);
@@ -222,7 +252,7 @@ impl Task<dyn Body> {
                 child.state.set(SHIELDED);
             }
             below.parent.clone_from(&links.parent);
-            below.awaited_by_parent = false;
+            child.state.take(PARENT_AWAITS);
             drop(below);
             links.brood().open -= 1;
             if let Some(above) = &mut above {

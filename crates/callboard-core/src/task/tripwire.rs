@@ -44,7 +44,7 @@ impl Task<dyn Body> {
         };
         for token in tripwire.tokens.iter().filter(|&token| !inherited(token)) {
             let (task, token) = (TaskRef::new(self), token.clone());
-            host.runtime.spawn(async move {
+            host.chore(async move {
                 if unless(task.subtree_ended(), token.cancelled()).await.is_some() {
                     task.record().token_fired();
                 }
@@ -109,11 +109,11 @@ impl Task<dyn Body> {
     }
 
     pub(super) fn own_deadline(&self) -> Option<Instant> {
-        self.links.lock().extras.as_ref()?.tripwire.deadline.filter(|_| !self.has_ended())
+        self.links.lock().any_extras()?.tripwire.deadline.filter(|_| !self.has_ended())
     }
 
     /// A copy, since a token has a lock of its own.
     fn tripwire(&self) -> Tripwire {
-        self.links.lock().extras.as_ref().map(|extras| extras.tripwire.clone()).unwrap_or_default()
+        self.links.lock().any_extras().map(|extras| extras.tripwire.clone()).unwrap_or_default()
     }
 }

@@ -1,12 +1,14 @@
 //! Who is waiting for a task.
 
+use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::record::{Body, Links, Record, Task};
-use super::state::{ENDED, Snapshot, WATCHED};
+use super::links::Links;
+use super::record::{Body, Record, Task};
+use super::state::{ENDED, PARENT_AWAITS, Snapshot, State, WATCHED};
 
 /// A task that awaits another's result, for the deadlock detector.
 pub(super) struct Edge {
@@ -30,14 +32,14 @@ pub(super) struct Waiter {
 impl Links {
     /// The wakers of all who wait but the typed handle.
     pub(super) fn other_wakers(&self) -> Vec<Waker> {
-        let Some(extras) = &self.extras else { return Vec::new() };
+        let Some(extras) = self.any_extras() else { return Vec::new() };
         extras.waiters.iter().map(|(_, waiter)| waiter.waker.clone()).collect()
     }
 
     /// The tasks whose last poll of a handle of this one found it pending.
-    pub(super) fn awaiters(&self) -> impl Iterator<Item = &Record> {
-        let extras = self.extras.as_deref();
-        let parent = self.parent.as_ref().filter(|_| self.awaited_by_parent);
+    pub(super) fn awaiters(&self, state: Snapshot) -> impl Iterator<Item = &Record> {
+        let extras = self.any_extras();
+        let parent = self.parent.as_ref().filter(|_| state.has(PARENT_AWAITS));
         let typed = parent.or_else(|| Some(&extras?.edge.as_ref()?.by));
         let others = extras.into_iter().flat_map(|extras| &extras.waiters);
         let others = others.filter_map(|(_, other)| Some(&other.edge.as_ref()?.by));
@@ -45,12 +47,12 @@ impl Links {
     }
 
     /// Every edge, with the waker that makes its task poll again.
-    fn edges(&mut self) -> impl Iterator<Item = (&mut Edge, &Waker)> {
-        if std::mem::take(&mut self.awaited_by_parent) {
+    fn edges(&mut self, state: &State) -> impl Iterator<Item = (&mut Edge, &Waker)> + use<'_> {
+        if state.take(PARENT_AWAITS) {
             self.extras().edge = self.parent.as_ref().map(Edge::new);
         }
         let waker = self.waiter.as_ref();
-        self.extras.iter_mut().flat_map(move |extras| {
+        self.more.iter_mut().flat_map(|more| &mut more.extras).flat_map(move |extras| {
             let others = extras.waiters.iter_mut();
             let others = others.filter_map(|(_, other)| Some((other.edge.as_mut()?, &other.waker)));
             extras.edge.as_mut().zip(waker).into_iter().chain(others)
@@ -91,14 +93,16 @@ impl Task<dyn Body> {
     /// Asks that the typed handle's poller be woken when the task ends, and returns its state.
     pub(super) fn register(&self, waker: &Waker, by: Option<&Record>) -> Snapshot {
         let mut links = self.links.lock();
-        let state = self.state.set(WATCHED);
+        // The usual case takes a flag, rather than an allocation and a reference count.
+        let by_parent = by.zip(links.parent.as_ref()).is_some_and(|(by, it)| Arc::ptr_eq(by, it));
+        if !by_parent {
+            self.state.take(PARENT_AWAITS);
+        }
+        let state = self.state.set(if by_parent { WATCHED | PARENT_AWAITS } else { WATCHED });
         if !state.has(ENDED) {
             links.waiter = Some(waker.clone());
-            // The usual case takes a flag, rather than an allocation and a reference count.
-            links.awaited_by_parent =
-                by.zip(links.parent.as_ref()).is_some_and(|(by, parent)| by.id == parent.id);
-            let edge = by.filter(|_| !links.awaited_by_parent).map(Edge::new);
-            if edge.is_some() || links.extras.is_some() {
+            let edge = by.filter(|_| !by_parent).map(Edge::new);
+            if edge.is_some() || links.any_extras().is_some() {
                 links.extras().edge = edge;
             }
         }
@@ -129,8 +133,9 @@ impl Task<dyn Body> {
     pub(crate) fn awaited_by(&self, patience: Duration) -> Vec<Record> {
         let now = Instant::now();
         let mut links = self.links.lock();
-        let answered =
-            links.edges().filter(|(edge, _)| edge.probed.is_none_or(|at| now - at < patience));
+        let answered = links
+            .edges(&self.state)
+            .filter(|(edge, _)| edge.probed.is_none_or(|at| now - at < patience));
         answered.map(|(edge, _)| edge.by.clone()).collect()
     }
 
@@ -138,7 +143,9 @@ impl Task<dyn Body> {
     pub(crate) fn probe(&self) {
         let now = Instant::now();
         let mut wakers = Vec::new();
-        for (edge, waker) in self.links.lock().edges().filter(|(edge, _)| edge.probed.is_none()) {
+        for (edge, waker) in
+            self.links.lock().edges(&self.state).filter(|(edge, _)| edge.probed.is_none())
+        {
             edge.probed = Some(now);
             wakers.push(waker.clone());
         }

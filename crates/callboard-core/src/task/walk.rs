@@ -10,7 +10,8 @@ use std::task::Waker;
 
 use tokio_util::sync::CancellationToken;
 
-use super::record::{Links, Record};
+use super::links::Links;
+use super::record::Record;
 use super::remote::Strike;
 use super::state::{
     CANCEL_BELOW, DONE, ENDED, EVICTED, FAILING, FORCE_BELOW, NO_CLEANUP, RELAYS, SETTLED,
@@ -97,7 +98,7 @@ impl Walk {
         let new = |flag| after.has(flag) && !before.has(flag);
 
         if new(FAILING) {
-            links.failure = Some(failure.clone());
+            links.more().failure = Some(failure.clone());
         } else if new(CANCEL_BELOW) && !after.has(ENDED) {
             links.extras().failure_below = Some(failure.clone());
         }
@@ -114,11 +115,11 @@ impl Walk {
         }
         let struck = new(FAILING) || new(EVICTED) || new(NO_CLEANUP);
         if struck || descend {
-            self.unvisited.extend(links.extras.as_ref().and_then(|it| it.delegate.clone()));
+            self.unvisited.extend(links.any_extras().and_then(|it| it.delegate.clone()));
         }
         if struck {
-            self.tokens.extend(links.extras.as_mut().and_then(|extras| extras.token.take()));
-            self.runners.extend(links.runner.take());
+            self.tokens.extend(links.any_extras_mut().and_then(|extras| extras.token.take()));
+            self.runners.extend(task.take_runner(&mut links));
         }
         if after.has(RELAYS | STARTED) && after != before {
             self.away.push(task.clone());

@@ -40,11 +40,8 @@ fn body(actor: &Actor, call: &Call) -> TokenStream {
     let streams = call.options.stream.is_some();
     let returned = if streams { quote!(()) } else { quote!(#output) };
 
-    let (check, copy) = if call.options.retry.is_some() {
-        ("retry_argument", quote_spanned!(span=> Some(::core::clone::Clone::clone)))
-    } else {
-        ("argument", quote!(None))
-    };
+    let retry = call.options.retry.is_some();
+    let check = if retry { "retry_argument" } else { "argument" };
     let checks = call.arguments.iter().map(|Argument { name, .. }| {
         let check = Ident::new(check, span);
         quote_spanned!(at(name.span())=> #private::check::#check(&#name);)
@@ -52,13 +49,14 @@ fn body(actor: &Actor, call: &Call) -> TokenStream {
 
     let descriptor = descriptor(actor, call);
     let run = run(actor, call, &returned);
+    let (entry, method) = match call.kind {
+        _ if retry => ("call_retry", quote!(&#descriptor)),
+        Kind::Plain => ("call_plain", quote!(|| &#descriptor)),
+        Kind::Async | Kind::Blocking => ("call", quote!(&#descriptor)),
+    };
+    let entry = Ident::new(entry, span);
     let mut submit = quote_spanned! {span=>
-        #private::call::<_, #returned, _>(
-            &self.0,
-            &#descriptor,
-            move |state, out| #run,
-            ::core::option::Option::#copy,
-        )
+        #private::#entry::<_, #returned, _>(&self.0, #method, move |state, out| #run)
     };
     if streams {
         submit = quote_spanned!(span=> #private::stream::<#output>(move |emitter| #submit));

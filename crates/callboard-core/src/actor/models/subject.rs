@@ -5,7 +5,9 @@ use std::future::ready;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use crate::actor::{Actor, ActorOptions, ActorRef, Kind, Lane, Method, Spec, State, call};
+use crate::actor::{
+    Actor, ActorOptions, ActorRef, Kind, Lane, Method, Spec, State, call, call_plain, call_retry,
+};
 use crate::task::TaskHandle;
 
 const PLAIN: Method =
@@ -64,20 +66,19 @@ impl SubjectRef {
 
     /// A plain `&mut self` call, which writes to the journal.
     pub(super) fn note(&self, event: &'static str) -> TaskHandle<()> {
-        call(
+        call_plain(
             self,
-            &PLAIN,
+            || &PLAIN,
             move |state, out| {
                 state.exclusive::<Subject>().0.note(event);
                 out.put(())
             },
-            None,
         )
     }
 
     /// An async call.
     pub(super) fn run(&self, body: impl Future<Output = ()> + Send + 'static) -> TaskHandle<()> {
-        call(self, &SHARED, |_, out| out.fill(body), None)
+        call(self, &SHARED, |_, out| out.fill(body))
     }
 
     /// An async call that may be retried.
@@ -86,7 +87,7 @@ impl SubjectRef {
         method: &'static Method,
         body: impl FnOnce() -> F + Clone + Send + 'static,
     ) -> TaskHandle<()> {
-        call(self, method, |_, out| out.fill(body()), Some(Clone::clone))
+        call_retry(self, method, |_, out| out.fill(body()))
     }
 }
 

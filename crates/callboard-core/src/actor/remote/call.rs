@@ -28,7 +28,8 @@ pub fn call<A, R: Send + 'static>(
     };
     let birth = Birth::new(method.name, Away::TRAITS | UNFORCIBLE, options, &mailbox.host);
     let handle = TaskHandle::new(birth.deliver(RemoteCall {
-        ticket: Ticket::new(mailbox, method),
+        ticket: Ticket::new(mailbox),
+        method,
         slot: Slot::new(arguments),
         retry,
         detached: options.is_some_and(|options| options.detached),
@@ -37,12 +38,13 @@ pub fn call<A, R: Send + 'static>(
     if let Some(fault) = fault {
         handle.task.reject(&fault.failure());
     }
-    mailbox.submit(handle.task.clone(), handle.task.ticket(), actor.via.as_deref());
+    mailbox.submit(handle.task.clone(), handle.task.ticket(), method, actor.via.as_deref());
     handle
 }
 
 struct RemoteCall {
     ticket: Ticket,
+    method: &'static Method,
     slot: Slot<Parcel, Parcel>,
     retry: bool,
     detached: bool,
@@ -58,7 +60,7 @@ impl RemoteCall {
 
 impl Body for RemoteCall {
     fn name(&self) -> &'static str {
-        self.ticket.method.name
+        self.method.name
     }
 
     fn waiting(&self) -> TaskState {
@@ -66,7 +68,7 @@ impl Body for RemoteCall {
     }
 
     fn withdraw(&self) {
-        self.ticket.home.withdraw(&self.ticket);
+        self.ticket.home.withdraw(&self.ticket, self.method.lane);
         self.slot.discard_input();
     }
 
@@ -82,6 +84,10 @@ impl Body for RemoteCall {
 
     fn ticket(&self) -> Option<&dyn Any> {
         Some(&self.ticket)
+    }
+
+    fn lane(&self) -> Option<usize> {
+        self.method.lane
     }
 }
 
@@ -138,7 +144,7 @@ impl Sent {
 
     /// The method that it calls.
     pub fn method(&self) -> &'static Method {
-        self.body().ticket.method
+        self.body().method
     }
 
     /// Its options as of now.
@@ -170,7 +176,7 @@ impl Sent {
         if lingers {
             away.linger();
         }
-        let RemoteCall { ticket, slot, .. } = RemoteCall::of(away.record());
+        let slot = &RemoteCall::of(away.record()).slot;
         match outcome {
             Ok(value) => {
                 slot.set_output(value);
@@ -179,7 +185,7 @@ impl Sent {
                 }
             }
             Err(mut failed) => {
-                failed.started |= ticket.retries.load(Relaxed) > 0;
+                failed.started |= away.record().retries() > 0;
                 away.fail(&failed);
             }
         }
@@ -193,8 +199,7 @@ impl Sent {
 
     /// Gives up on an answer. A `retry` call goes back to the queue, and any other fails.
     pub fn lose(self, fault: Fault) {
-        let RemoteCall { ticket, retry, .. } = self.body();
-        if *retry && ticket.has_retries_left() {
+        if self.body().retry && self.away.record().has_retries_left() {
             self.requeue(true);
         } else {
             self.end(Err(Failed { fault, started: true }), false);
@@ -207,7 +212,7 @@ impl Sent {
         let RemoteCall { ticket, slot, begun, .. } = RemoteCall::of(call);
         begun.store(false, Relaxed);
         slot.set_input(arguments.0.take());
-        let ran = may_have_run || ticket.retries.load(Relaxed) > 0;
+        let ran = may_have_run || call.retries() > 0;
         call.recall(ran);
         if !call.state.load().has(STARTED) {
             // Under one lock, so that the proxy never looks idle.

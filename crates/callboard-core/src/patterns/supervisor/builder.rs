@@ -125,7 +125,7 @@ impl SupervisorBuilder {
         let restarts = self.children.iter().map(|(restart, _)| *restart);
         let policy = Policy::new(self.strategy, self.limit, restarts);
         let children = self.children.into_iter().map(|(_, child)| child).collect();
-        Host::current().runtime.spawn(Driver::new(link.clone(), policy, children).run());
+        Host::current().chore(Driver::new(link.clone(), policy, children).run());
         link
     }
 }

@@ -53,7 +53,7 @@ impl Away {
         let task = self.record();
         let state = task.state.load();
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
-        let name = task.links.lock().extras.as_ref().and_then(|extras| extras.name.clone());
+        let name = task.links.lock().any_extras().and_then(|extras| extras.name.clone());
         Terms {
             name: name.map(|name| name.to_string()),
             timeout: state.has(TRIPWIRE).then(|| task.own_deadline()).flatten().map(left),

@@ -80,7 +80,7 @@ impl fmt::Debug for Guest {
 
 impl Task<dyn Body> {
     fn gate(&self) -> Option<Arc<dyn Gate>> {
-        self.links.lock().extras.as_ref()?.gate.clone()
+        self.links.lock().any_extras()?.gate.clone()
     }
 
     /// Fails the task unless its gate admits it.
