@@ -224,6 +224,7 @@ impl<X: Transport> Communicator<X> {
     }
 
     /// Uses up the tag, checks the root, and has `contribute` take part in a round of `T`s.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn begin<T: 'static, R>(
         &mut self,
         op: Op,
@@ -240,6 +241,7 @@ impl<X: Transport> Communicator<X> {
     }
 
     /// Arrives, and runs `take` once the values that it reads are there.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn arrive<R>(
         &self,
         entry: Entry<'_>,
@@ -248,14 +250,14 @@ impl<X: Transport> Communicator<X> {
         let Some(goal) = entry.arrive(self.settings.window) else {
             return Operation::ready(Ok(take()));
         };
-        let (hub, rank) = (Arc::clone(&self.hub), self.rank);
+        let (own, rank) = (Arc::clone(&self.own), self.rank);
         let waiter = self.waiter(move |hub, after| {
             hub.change(|state| state.rounds.time_out(rank, goal, after));
             None
         });
         Operation::waiting(waiter, async move {
             let mut place = None;
-            poll_fn(|cx| hub.poll_goal(rank, goal, &mut place, cx)).await?;
+            poll_fn(|cx| own.0.poll_goal(rank, goal, &mut place, cx)).await?;
             Ok(take())
         })
     }

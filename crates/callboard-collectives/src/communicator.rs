@@ -45,6 +45,7 @@ pub fn group(size: usize) -> Vec<Communicator> {
 /// them. A plain `Communicator` is [`Local`], and takes any value.
 pub struct Communicator<X = Local> {
     pub(crate) hub: Arc<Hub>,
+    pub(crate) own: Arc<OwnHub>,
     pub(crate) rank: usize,
     pub(crate) reader: Arc<Reader>,
     pub(crate) settings: Settings,
@@ -55,6 +56,10 @@ pub struct Communicator<X = Local> {
     pub(crate) followers: Mutex<Followers>,
     transport: PhantomData<fn() -> X>,
 }
+
+/// The hub, behind a reference count that no other rank's operations write to.
+#[repr(align(64))]
+pub(crate) struct OwnHub(pub(crate) Arc<Hub>);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
@@ -73,6 +78,7 @@ impl<X: Transport> Communicator<X> {
     pub(crate) fn new(reader: Reader, settings: Settings, followers: Followers) -> Self {
         Self {
             hub: Arc::clone(&reader.hub),
+            own: Arc::new(OwnHub(Arc::clone(&reader.hub))),
             rank: reader.rank,
             reader: Arc::new(reader),
             settings,

@@ -121,25 +121,34 @@ impl Hub {
     }
 
     /// Admits `rank` to its next round. The lock is held for as long as the entry lives.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn enter(&self, rank: usize, signature: &Signature) -> Result<Entry<'_>> {
         let mut state = lock(&self.state);
         match state.rounds.admit(rank, signature) {
             Ok(index) => {
                 if index == state.desks.len() {
-                    state.desks.push_back(Desk::default());
+                    state.desks.resize_with(index + 1, Desk::default);
                 }
                 let is_source = signature.op.source() == Some(rank);
                 Ok(Entry { state, closed: &self.closed, rank, index, is_source })
             }
-            Err(failure) => {
-                self.apply(state, |_| ());
-                Err(self.tell(rank, failure))
-            }
+            Err(failure) => Err(self.turn_away(state, rank, failure)),
         }
     }
 
+    #[cold]
+    fn turn_away(
+        &self,
+        state: MutexGuard<'_, State>,
+        rank: usize,
+        failure: Arc<Failure>,
+    ) -> CollectiveError {
+        self.apply(state, |_| ());
+        self.tell(rank, failure)
+    }
+
     /// Polls `rank`'s wait for `goal`. `place` remembers where its waker is.
+    #[inline]
     pub(crate) fn poll_goal(
         &self,
         rank: usize,
@@ -170,6 +179,10 @@ impl Hub {
                 drop(replaced);
             }
             None => {
+                if wakers.len() == 1 {
+                    // Once, rather than at every doubling while the others wait for the lock.
+                    wakers.reserve_exact(self.inboxes.len() - 1);
+                }
                 *place = Some(wakers.len());
                 wakers.push(cx.waker().clone());
             }
@@ -259,12 +272,14 @@ const ONE_TYPE: &str = "ranks that agree on a signature use the same types";
 
 impl Entry<'_> {
     /// The round's tray, which the first rank to ask for it makes.
+    #[inline]
     pub(crate) fn tray<T: Any + Send + Sync>(&mut self, make: impl FnOnce() -> T) -> Arc<T> {
         let tray = self.state.desks[self.index].tray.get_or_insert_with(|| Arc::new(make()));
         Arc::clone(tray).downcast().expect(ONE_TYPE)
     }
 
     /// The values for the round's last rank, which the first rank to ask for them makes.
+    #[inline]
     pub(crate) fn inputs<T: Any + Send>(&mut self, make: impl FnOnce() -> T) -> &mut T {
         let inputs = self.state.desks[self.index].inputs.get_or_insert_with(|| Box::new(make()));
         inputs.downcast_mut().expect(ONE_TYPE)
@@ -276,7 +291,7 @@ impl Entry<'_> {
     }
 
     /// Arrives, wakes those who waited for that, and says what this rank must wait for.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn arrive(self, window: usize) -> Option<Goal> {
         let Self { mut state, closed, rank, index, is_source } = self;
         let goal = state.rounds.arrive(rank, window);

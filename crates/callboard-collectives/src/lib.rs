@@ -25,11 +25,13 @@
 //! The [`latest`] module is for readers that want only the newest value.
 
 #![forbid(unsafe_code)]
-
 // One operation, from call to result: `collective` puts the rank's value on a `tray`, `rounds`
 // decides what follows from that, `hub` wakes the ranks concerned, and `operation` is the future.
 // Point-to-point traffic takes its own way, through `message` and `inbox`. A group whose ranks
 // are in several processes branches off into `remote`.
+// Where it is used, a profile showed an operation's parts being copied through memory.
+#![allow(clippy::inline_always)]
+
 mod abort_handle;
 mod collective;
 mod communicator;

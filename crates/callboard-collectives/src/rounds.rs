@@ -111,7 +111,7 @@ impl Rounds {
 
     /// Checks `rank`'s next operation against the others', opening its round if need be, and
     /// returns the round's [`index`](Self::index). It may be repeated before [`Self::arrive`].
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn admit(
         &mut self,
         rank: usize,
@@ -144,7 +144,7 @@ impl Rounds {
     }
 
     /// Counts `rank` into the round that has just admitted it, and says what it must wait for.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn arrive(&mut self, rank: usize, window: usize) -> Option<Goal> {
         let number = self.ranks[rank].next;
         self.ranks[rank].next += 1;

@@ -91,14 +91,22 @@ pub(crate) struct Signature {
 
 #[derive(Clone, Debug)]
 enum Type {
-    Known(TypeId, &'static str),
+    Known(&'static Known),
     /// Ids mean nothing outside the program that made them.
     Named(Box<str>),
 }
 
+#[derive(Debug)]
+struct Known {
+    id: TypeId,
+    name: fn() -> &'static str,
+}
+
 impl Signature {
+    #[inline]
     pub(crate) fn new<T: 'static>(op: Op, tag: Option<Box<str>>) -> Self {
-        Self { op, tag, of: Type::Known(TypeId::of::<T>(), type_name::<T>()) }
+        let known = const { &Known { id: TypeId::of::<T>(), name: type_name::<T> } };
+        Self { op, tag, of: Type::Known(known) }
     }
 
     /// The account of a rank in another process.
@@ -108,7 +116,7 @@ impl Signature {
 
     pub(crate) fn type_name(&self) -> &str {
         match &self.of {
-            Type::Known(_, name) => name,
+            Type::Known(known) => (known.name)(),
             Type::Named(name) => name,
         }
     }
@@ -116,7 +124,7 @@ impl Signature {
     #[inline]
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         let same_type = match (&self.of, &other.of) {
-            (Type::Known(ours, _), Type::Known(theirs, _)) => ours == theirs,
+            (Type::Known(ours), Type::Known(theirs)) => ours.id == theirs.id,
             _ => self.type_name() == other.type_name(),
         };
         self.op == other.op && same_type && self.tag == other.tag

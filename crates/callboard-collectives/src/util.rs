@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Locks `mutex`, poisoned or not: ranks leave from destructors, which must not panic, and nothing
 /// that can panic runs under one of this crate's locks with the data half changed.
+#[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.try_lock().ok().unwrap_or_else(|| lock_contended(mutex))
 }
@@ -24,6 +25,7 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Pops the front of `queue`, and gives back the memory that a burst has left behind.
+#[inline]
 pub(crate) fn pop_and_trim<T>(queue: &mut VecDeque<T>) -> Option<T> {
     /// Room for the default window, so that steady traffic never reallocates.
     const KEEP: usize = 2048;

@@ -33,6 +33,7 @@ impl Waiter {
     }
 
     /// Waits in a task. The clock starts when `poll` is first pending, and stops when it is ready.
+    #[inline]
     pub(crate) fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,

@@ -127,6 +127,14 @@ impl Crew {
         true
     }
 
+    fn pop_spare(&mut self) -> Option<Waker> {
+        let spare = self.spares.pop()?;
+        if self.spares.is_empty() {
+            self.spares = Vec::new();
+        }
+        Some(spare.waker)
+    }
+
     /// Takes back the count of a baton that will not look at the mailbox again.
     #[inline]
     pub(super) fn stand_down(&mut self) {
@@ -161,8 +169,8 @@ impl Inner {
         if relay::is_chained(self) {
             return Summons::Baton;
         }
-        let Crew { parked, spares, .. } = &mut self.crew;
-        parked.take().or_else(|| Some(spares.pop()?.waker)).map_or(Summons::Helper, Summons::Wake)
+        let worker = self.crew.parked.take().or_else(|| self.crew.pop_spare());
+        worker.map_or(Summons::Helper, Summons::Wake)
     }
 
     /// Whether several calls could start, the next of them async, and no spare is on its way.

@@ -160,7 +160,11 @@ impl Mailbox {
         if inner.life.phase() == Phase::Running && self.is_unwanted(&inner) {
             inner.life.drained();
         }
-        let retire = inner.life.phase() == Phase::Retiring && inner.queue.turns() == 0;
+        // The spares end first, and the last of them summons the resident again.
+        let retire = inner.life.phase() == Phase::Retiring
+            && inner.queue.turns() == 0
+            && !inner.crew.has_spares()
+            && !inner.crew.expects_spares();
         if retire {
             inner.crew.stay_alert(duty);
         } else {
@@ -185,7 +189,11 @@ impl Mailbox {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let stays = has_served && inner.queue.turns() > 0 && inner.crew.add_spare(duty, cx.waker());
+        // A pool hands each of its calls to a new helper.
+        let stays = has_served
+            && inner.queue.turns() > 0
+            && self.settings().pool_bell.is_none()
+            && inner.crew.add_spare(duty, cx.waker());
         self.step_away(inner);
         if stays { Poll::Pending } else { Poll::Ready(false) }
     }
