@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
-use callboard::cluster::{ConnectOptions, NodeOptions};
+use callboard::cluster::NodeOptions;
 
 use crate::hasher::Hasher;
 use crate::output::complain;
@@ -63,9 +63,7 @@ impl Drop for LocalCluster {
 
 fn node_options(access: &str) -> NodeOptions {
     let (address, token) = access.split_once(' ').unwrap_or((access, ""));
-    NodeOptions::new(address, "checksum")
-        .connect_options(ConnectOptions::with_token(token.to_owned()))
-        .lease(Duration::from_secs(3))
+    NodeOptions::new(address, "checksum").token(token).lease(Duration::from_secs(3))
 }
 
 /// Returns false at once if this process has no role.

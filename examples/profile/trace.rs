@@ -42,7 +42,9 @@ pub(crate) fn read(path: &Path, spans: &mut Spans) -> Result<Option<String>> {
     let bytes = fs::read(path)?;
     let not_a_trace = |error: &dyn Display| format!("not a trace in JSON: {error}");
     let text = str::from_utf8(&bytes).map_err(|error| not_a_trace(&error))?;
-    let text = closed(text.trim_start_matches('\u{feff}'));
+    // A place is given by its line, whatever ends the lines.
+    let text =
+        closed(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"));
     drop(bytes);
     let events = if text.trim_start().starts_with('[') {
         serde_json::from_str(&text)

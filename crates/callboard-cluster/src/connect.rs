@@ -46,11 +46,11 @@ impl Servers {
             let (kind, advice) = match error.kind() {
                 ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => (
                     ClusterErrorKind::Unauthorized,
-                    "give the credentials that it expects to `NodeOptions::connect_options`",
+                    "give `NodeOptions` the credentials that it expects, such as a `token`",
                 ),
                 ConnectErrorKind::Tls => (
                     ClusterErrorKind::Connect,
-                    "check the certificates that are given to `NodeOptions::connect_options`",
+                    "check `NodeOptions::root_certificates` and `client_certificate`",
                 ),
                 _ => (
                     ClusterErrorKind::Connect,
@@ -78,7 +78,7 @@ fn parse(url: &str) -> Result<ServerAddr> {
     match url.parse::<ServerAddr>() {
         Ok(address) if address.has_user_pass() => Err(ClusterError::invalid(
             "credentials in a server's URL are not used: \
-             give them to `NodeOptions::connect_options`",
+             give them to `NodeOptions::user_and_password`",
         )),
         Ok(address) => Ok(address),
         Err(_) => Err(ClusterError::invalid(format!("a server's URL is not valid: {URL_FORM}"))),

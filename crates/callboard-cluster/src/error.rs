@@ -67,7 +67,7 @@ impl From<SpawnError> for ClusterError {
     fn from(error: SpawnError) -> Self {
         let kind = match error {
             SpawnError::NameTaken { .. } => ClusterErrorKind::NameTaken,
-            SpawnError::WrongType(_) => ClusterErrorKind::WrongType,
+            SpawnError::WrongType { .. } => ClusterErrorKind::WrongType,
             SpawnError::Shutdown => ClusterErrorKind::Shutdown,
             _ => ClusterErrorKind::InvalidArgument,
         };

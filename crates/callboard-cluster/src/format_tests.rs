@@ -12,6 +12,7 @@ use crate::address::Address;
 use crate::frame::{
     About, Answer, Exit, Frame, Holders, Interest, Order, Question, Request, Response,
 };
+use crate::group::Venue;
 use crate::link::{Arrival, Link, Packet, Segment};
 use crate::membership::{Claim, Member, Stage};
 use crate::placement::Record;
@@ -240,6 +241,7 @@ fn damaged_bytes_never_panic() {
             readable += 1;
         }
         let _ = (store::decode::<Record>(&bytes), store::decode::<Member>(&bytes));
+        let _ = (store::decode::<Claim>(&bytes), store::decode::<Venue>(&bytes));
         let _ = postcard::from_bytes::<(NodeRow, Vec<ActorRow>, Vec<TaskRow>)>(&bytes);
         // A panic there is caught, and would come back as its message.
         let errors =

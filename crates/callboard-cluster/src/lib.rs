@@ -13,6 +13,7 @@
 // The linter takes the names of NATS's parts for code.
 #![allow(clippy::doc_markdown)]
 
+mod access;
 mod address;
 mod connect;
 mod directory;
@@ -35,8 +36,6 @@ mod subjects;
 mod survey;
 mod value;
 
-#[doc(no_inline)]
-pub use async_nats::ConnectOptions;
 pub use endpoint::RemoteActor;
 pub use error::{ClusterError, ClusterErrorKind};
 pub use group::Remote;

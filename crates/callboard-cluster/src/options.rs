@@ -6,7 +6,6 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use async_nats::ConnectOptions;
 use callboard_core::__private::remote::closed;
 use callboard_core::System;
 use serde::de::DeserializeOwned;
@@ -14,6 +13,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::access::Access;
 use crate::connect::{Servers, ensure_stream, subscribe};
 use crate::endpoint::RemoteActor;
 use crate::engine::Event;
@@ -63,7 +63,7 @@ pub struct NodeOptions {
     replicas: usize,
     resources: BTreeMap<String, u64>,
     builders: Vec<(&'static str, Builder)>,
-    connect: ConnectOptions,
+    pub(crate) access: Access,
 }
 
 impl NodeOptions {
@@ -79,7 +79,7 @@ impl NodeOptions {
             replicas: 1,
             resources: BTreeMap::new(),
             builders: Vec::new(),
-            connect: ConnectOptions::new(),
+            access: Access::default(),
         }
     }
 
@@ -132,15 +132,6 @@ impl NodeOptions {
         self
     }
 
-    /// Sets the credentials, the TLS settings and whatever else NATS's client takes.
-    ///
-    /// The node opens two connections with them. It sets the ping interval, the connection timeout
-    /// and the reconnect policy itself, to suit its lease.
-    pub fn connect_options(mut self, options: ConnectOptions) -> Self {
-        self.connect = options;
-        self
-    }
-
     /// Joins the cluster, with the current runtime's [`System`].
     ///
     /// # Errors
@@ -156,7 +147,7 @@ impl NodeOptions {
         let builders = self.check(&name)?;
         let Self { cluster, lease, replicas, .. } = self;
         let (system, subjects) = (System::current(), Subjects::new(&cluster));
-        let servers = Servers::new(&self.servers, self.connect, lease / BEATS)?;
+        let servers = Servers::new(&self.servers, self.access.load().await?, lease / BEATS)?;
 
         let client = servers.connect().await?;
         let number = random();
@@ -232,7 +223,7 @@ impl NodeOptions {
     }
 }
 
-/// It leaves out the URLs and the client's options, which may hold secrets.
+/// It leaves out the URLs and the credentials, which may hold secrets.
 impl fmt::Debug for NodeOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("NodeOptions")

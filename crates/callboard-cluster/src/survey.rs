@@ -70,8 +70,10 @@ pub struct TaskInfo {
     pub name: String,
     /// Its state.
     pub state: TaskState,
-    /// Its parent's `node` and `id`.
-    pub parent: Option<(String, TaskId)>,
+    /// Its parent's `id`.
+    pub parent: Option<TaskId>,
+    /// Its parent's `node`.
+    pub parent_node: Option<String>,
     /// The node where it runs or waits.
     pub runs_on: String,
     /// The id that its actor has on that node, if it is a call that has got there.
@@ -153,23 +155,26 @@ impl Agent {
         for (life, rows) in listings {
             for row in rows {
                 let Some((node, id)) = name(row.id) else { continue };
+                let (parent_node, parent) = row.parent.and_then(name).unzip();
                 let task = TaskInfo {
                     node,
                     id,
                     name: row.name,
                     state: row.state,
-                    parent: row.parent.and_then(name),
+                    parent,
+                    parent_node,
                     runs_on: roster.members[&life].name.clone(),
                     actor: row.actor,
                 };
                 // Only the caller's node knows a call's parent, and only the actor's the rest.
                 match tasks.entry(row.id) {
                     Entry::Vacant(entry) => drop(entry.insert(task)),
-                    Entry::Occupied(mut entry) if row.is_guest => {
-                        let parent = entry.get_mut().parent.take();
-                        entry.insert(TaskInfo { parent, ..task });
+                    Entry::Occupied(entry) => {
+                        let (key, other) = entry.remove_entry();
+                        let (guest, TaskInfo { parent, parent_node, .. }) =
+                            if row.is_guest { (task, other) } else { (other, task) };
+                        tasks.insert(key, TaskInfo { parent, parent_node, ..guest });
                     }
-                    Entry::Occupied(entry) => entry.into_mut().parent = task.parent,
                 }
             }
         }

@@ -21,12 +21,18 @@ use crate::shared::Shared;
 pub(crate) const MAX_VALUE: usize = 64 << 20;
 /// How deeply a value may be nested. Reading it recurses.
 const MAX_DEPTH: usize = 128;
+/// Writing recurses too, and ciborium does not count. A value within the limit needs far less
+/// stack than this, and one that is a little too deep is refused by its reader.
+const MAX_STACK: usize = 512 << 10;
 
 /// The bytes of `value`, which can hold no reference to an actor or a task.
 pub(crate) fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, String> {
-    let mut out = Bounded(Vec::new());
+    let mut out = Bounded { bytes: Vec::with_capacity(64), stack: stack_position() };
     match contain(|| ciborium::into_writer(value, &mut out))? {
-        Ok(()) => Ok(out.0),
+        Ok(()) => Ok(out.bytes),
+        Err(WriteError::Io(error)) if error.kind() == io::ErrorKind::InvalidInput => {
+            Err(too_deep())
+        }
         Err(WriteError::Io(_)) => Err(format!("the limit is {} MiB", MAX_VALUE >> 20)),
         Err(WriteError::Value(why)) => Err(why),
     }
@@ -42,22 +48,37 @@ pub(crate) fn from_bytes<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, Str
         Err(ReadError::Semantic(_, why)) => Err(why),
         Err(ReadError::Syntax(offset)) => Err(format!("byte {offset} is malformed")),
         Err(ReadError::Io(_)) => Err("the bytes end too soon".to_owned()),
-        Err(ReadError::RecursionLimitExceeded) => {
-            Err(format!("the nesting is deeper than {MAX_DEPTH} levels"))
-        }
+        Err(ReadError::RecursionLimitExceeded) => Err(too_deep()),
     }
 }
 
-/// Fails as soon as a value is too large.
-struct Bounded(Vec<u8>);
+fn too_deep() -> String {
+    format!("the nesting is deeper than {MAX_DEPTH} levels")
+}
+
+#[inline]
+fn stack_position() -> usize {
+    let local = 0_u8;
+    (&raw const local).addr()
+}
+
+/// Fails as soon as a value is too large, or so deep that it could overflow the stack.
+struct Bounded {
+    bytes: Vec<u8>,
+    /// Where the writing began.
+    stack: usize,
+}
 
 impl io::Write for Bounded {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.0.len() + bytes.len() > MAX_VALUE {
+        if self.bytes.len() + bytes.len() > MAX_VALUE {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        self.0.extend_from_slice(bytes);
+        if self.stack.abs_diff(stack_position()) > MAX_STACK {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        self.bytes.extend_from_slice(bytes);
         Ok(bytes.len())
     }
 

@@ -44,7 +44,7 @@ pub enum CollectiveErrorKind {
     Excluded,
     /// The rank, on another node, gave a value that has the right type's name but is not of that
     /// type as this node knows it. The value is dropped, and the group goes on.
-    Undecodable,
+    BadMessage,
     /// A group that spans nodes has lost its hub, and cannot shrink. The ranks are those that ran
     /// on the hub's node, or none if it is this rank that has been cut off.
     Disconnected,
@@ -81,6 +81,16 @@ impl CollectiveError {
     /// The reason that was given to [`abort`](crate::Communicator::abort), if that is the cause.
     pub fn reason(&self) -> Option<&str> {
         self.failure.reason.as_deref()
+    }
+}
+
+/// So that `?` works in a function that returns [`io::Result`](std::io::Result).
+impl From<CollectiveError> for std::io::Error {
+    fn from(error: CollectiveError) -> Self {
+        match error.kind() {
+            CollectiveErrorKind::TimedOut => Self::new(std::io::ErrorKind::TimedOut, error),
+            _ => Self::other(error),
+        }
     }
 }
 

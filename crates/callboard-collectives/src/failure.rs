@@ -119,7 +119,7 @@ impl Failure {
 
     pub(crate) fn undecodable(rank: usize, wanted: &str, from: usize, why: &str) -> Arc<Self> {
         let message = format!("rank {rank} cannot decode the {wanted} from rank {from}: {why}");
-        Self::new(Kind::Undecodable, vec![from], Some(rank), message)
+        Self::new(Kind::BadMessage, vec![from], Some(rank), message)
     }
 
     pub(crate) fn disconnected(beside_hub: Vec<usize>, why: &str) -> Arc<Self> {

@@ -6,6 +6,6 @@
 //! that spans nodes.
 
 pub use callboard_cluster::{
-    ActorInfo, ClusterError, ClusterErrorKind, ConnectOptions, Node, NodeInfo, NodeOptions, Remote,
-    RemoteActor, TaskInfo,
+    ActorInfo, ClusterError, ClusterErrorKind, Node, NodeInfo, NodeOptions, Remote, RemoteActor,
+    TaskInfo,
 };

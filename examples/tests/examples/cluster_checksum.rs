@@ -27,10 +27,19 @@ fn killing_a_worker_half_way_changes_nothing() {
     let mut stdout = tempfile::tempfile().unwrap();
     let mut command = Command::new(example("cluster_checksum"));
     command.current_dir(&dir).arg(".").stdout(stdout.try_clone().unwrap()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
+    let temporary = tempfile::tempdir().unwrap();
+    let mut child = command.env("TMPDIR", temporary.path()).spawn().unwrap();
     let mut stderr = BufReader::new(child.stderr.take().unwrap()).lines();
     let greeting = stderr.next().unwrap().unwrap();
     let worker = greeting.rsplit_once("process ").expect(&greeting).1;
+
+    // Its settings file is below `TMPDIR`, which is this run's own.
+    let has_server = || {
+        let lines = fs::read_dir("/proc").unwrap().map(|it| it.unwrap().path().join("cmdline"));
+        let mut lines = lines.filter_map(|path| fs::read_to_string(path).ok());
+        lines.any(|line| line.contains(temporary.path().to_str().unwrap()))
+    };
+    assert!(has_server());
 
     let mut killed = false;
     let status = wait(child, |_| {
@@ -44,5 +53,6 @@ fn killing_a_worker_half_way_changes_nothing() {
     // It ends only when no process is left that could write to it.
     let rest: Vec<_> = stderr.map(Result::unwrap).collect();
     assert_eq!((status, killed), (0, true), "{rest:?}");
+    assert!(!has_server());
     assert!(contents(&mut stdout) == Run::of(&mut checksum(&dir, &["."])).stdout);
 }

@@ -176,7 +176,7 @@ fn what_cannot_be_timed_is_left_out_with_a_warning() {
 #[test]
 fn a_broken_file_is_an_error_that_names_it_and_the_place() {
     let good = array([complete("a", 1)]);
-    let cases: [(&[u8], _); 10] = [
+    let cases: [(&[u8], _); 12] = [
         (b"[{},\n {\"ph\" \"X\"}]", "not a trace in JSON: expected `:` at line 2 column 8"),
         (
             b"{\"traceEvents\": [\n{}",
@@ -189,6 +189,8 @@ fn a_broken_file_is_an_error_that_names_it_and_the_place() {
         (b"", "not a trace in JSON: EOF while parsing a value at line 1 column 0"),
         (b"[\xff]", "not a trace in JSON: invalid utf-8 sequence of 1 bytes from index 1"),
         (b"[{},\n 7]", "the event at line 2 column 2 is not an object"),
+        (b"[{},\r\n 7]", "the event at line 2 column 2 is not an object"),
+        (b"[{},\r 7]", "the event at line 2 column 2 is not an object"),
         (br#"[{"name": "a"}]"#, r#"the event at line 1 column 2 has no phase ("ph")"#),
         (br#"[{"ph": "B", "ts": 1}]"#, r#"the event at line 1 column 2 has no "name""#),
         (br#"[{"ph": "E"}]"#, r#"the event at line 1 column 2 has no "ts""#),

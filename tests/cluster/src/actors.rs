@@ -1,7 +1,9 @@
 //! The actors that the tests steer.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::future::pending;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -12,8 +14,8 @@ use callboard::{
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::Player;
 use crate::faults::Ledger;
+use crate::{Player, eventually};
 
 pub(crate) static NODE: OnceLock<Node> = OnceLock::new();
 
@@ -87,6 +89,30 @@ impl BoardRef {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Nest(pub Vec<Nest>);
 
+impl Nest {
+    pub fn of_depth(depth: usize) -> Self {
+        (1..depth).fold(Self::default(), |inner, _| Self(vec![inner]))
+    }
+}
+
+/// Without recursion, so that only Callboard could overflow the stack.
+impl Drop for Nest {
+    fn drop(&mut self) {
+        while let Some(mut inner) = self.0.pop() {
+            self.0.append(&mut inner.0);
+        }
+    }
+}
+
+/// Makes a file when it is dropped.
+struct Trace(PathBuf);
+
+impl Drop for Trace {
+    fn drop(&mut self) {
+        let _ = File::create(&self.0);
+    }
+}
+
 #[derive(Debug)]
 pub struct Worker {
     board: BoardRef,
@@ -117,6 +143,10 @@ impl Worker {
         std::iter::successors(Some(&nest), |nest| nest.0.first()).count()
     }
 
+    pub fn nest(&self, depth: usize) -> Nest {
+        Nest::of_depth(depth)
+    }
+
     pub fn crash(&mut self) {
         panic!("told to crash");
     }
@@ -139,6 +169,21 @@ impl Worker {
     #[call(shielded)]
     pub async fn stand_shielded(&self, tag: String) -> String {
         self.stand(tag).await
+    }
+
+    /// As `stand_again`, with files for notes, since a node that has lost its lease sends nothing.
+    #[call(retry)]
+    pub async fn stand_on_disk(&mut self, dir: PathBuf) -> String {
+        let file = |note| dir.join(format!("{note} {}", self.home()));
+        let _left = Trace(file("left"));
+        File::create(file("entered")).unwrap();
+        let go = file("go");
+        eventually(async move || go.exists().then_some(())).await;
+        self.home()
+    }
+
+    pub fn create(&mut self, file: PathBuf) {
+        File::create(file).unwrap();
     }
 
     /// Notes the cancel that it gets, and does not end.
@@ -193,6 +238,11 @@ impl Worker {
     pub fn leave_behind(&self, other: WorkerRef) {
         drop(other.stand("child".to_owned()));
         drop(other.with(TaskOptions::new().detached()).stand("detached".to_owned()));
+    }
+
+    /// Makes a call to `other` inside a shield, and waits for it.
+    pub async fn call_in_shield(&self, other: WorkerRef) {
+        let _ = context::shield(async || other.stand("shielded".to_owned()).await).await;
     }
 
     pub fn cancel_task(&self, task: TaskRef) {

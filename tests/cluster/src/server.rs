@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::process::Command;
 use std::sync::Mutex;
 
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::Process;
 
@@ -34,6 +34,13 @@ impl Server {
             Self { process: None, port: free_port(), arguments, store: TempDir::new().unwrap() };
         this.restart().await;
         this
+    }
+
+    /// With JetStream, and with `settings` as its configuration file.
+    pub async fn start_with(settings: &str) -> Self {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, settings).unwrap();
+        Self::start(&["--jetstream", "--config", file.path().to_str().unwrap()]).await
     }
 
     /// Servers that share their JetStream.

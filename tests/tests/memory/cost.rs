@@ -33,6 +33,20 @@ async fn a_plain_call_allocates_once() {
 }
 
 #[apply(isolated)]
+async fn a_plain_call_of_one_word_takes_at_most_120_bytes() {
+    let counter = spawn(Counter::default());
+    let mut ended = Vec::with_capacity(COUNT);
+    let before = live_bytes();
+    for _ in 0..COUNT {
+        let call = counter.add(1);
+        // It keeps the record, and nothing else.
+        ended.push(call.task_ref());
+        call.await.unwrap();
+    }
+    assert!((live_bytes() - before) / COUNT <= 120);
+}
+
+#[apply(isolated)]
 async fn an_async_call_allocates_twice() {
     assert_allocations(2, CounterRef::add_async).await;
 }

@@ -1,10 +1,11 @@
 //! The actors that this node answers for: who watches them, and who keeps them alive.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use callboard_core::__private::remote::{AnyActor, Fault, Held, cause};
 use callboard_core::{ActorState, ExitReason, TaskErrorKind, TaskId};
+use foldhash::{HashMap, HashMapExt};
 use tokio::sync::oneshot;
 
 use super::Engine;

@@ -91,7 +91,7 @@ impl Node {
 
 /// What the store holds under a group's name.
 #[derive(Debug, Serialize, Deserialize)]
-struct Venue {
+pub(crate) struct Venue {
     hub: LifeId,
 }
 

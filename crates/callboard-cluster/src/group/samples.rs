@@ -60,7 +60,7 @@ fn verbs() -> impl Iterator<Item = Value> {
 fn events() -> impl Iterator<Item = Value> {
     let failure = |kind: &str| json!({"kind": kind, "ranks": [3], "origin": 4, "reason": "r", "message": "m"});
     let kinds = "Mismatch Left Panicked Aborted TimedOut InvalidArgument WrongType InboxFull \
-                 Excluded Undecodable Disconnected";
+                 Excluded BadMessage Disconnected";
     let failed = kinds.split(' ').map(move |kind| json!({"Failed": failure(kind)}));
     let left = ["Left", "Panicked", "Lost", "Aborted", "Regrouping"]
         .map(|standing| json!({"Left": {"rank": 2, "standing": standing}}));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use callboard_collectives::CollectiveErrorKind::{
-    Aborted, Disconnected, Excluded, InboxFull, InvalidArgument, Left, Mismatch, Undecodable,
+    Aborted, BadMessage, Disconnected, Excluded, InboxFull, InvalidArgument, Left, Mismatch,
     WrongType,
 };
 use callboard_collectives::Communicator;
@@ -54,8 +54,8 @@ fn a_value_that_cannot_be_decoded_names_its_giver_and_fails_nothing_else() {
     let (gathered, _given) = (a.gather(0, 1.0_f32), b.gather(0, f32::NAN));
     let (barrier, _also) = (a.barrier(), b.barrier());
     net.carry();
-    assert_blames(now(gathered), Undecodable, &[1]);
-    assert_blames(now(a.recv::<f32>()), Undecodable, &[1]);
+    assert_blames(now(gathered), BadMessage, &[1]);
+    assert_blames(now(a.recv::<f32>()), BadMessage, &[1]);
     assert_eq!(now(a.recv::<f32>()).unwrap(), (1, 1.5));
     now(barrier).unwrap();
 }

@@ -79,13 +79,9 @@ impl Mailbox {
 }
 
 impl Anchor {
-    /// The typed reference to an actor that was found under `name`.
-    pub(super) fn typed<A: Actor>(self, name: &str) -> Result<A::Ref, LookupError> {
-        if !self.0.is::<A>() {
-            let (expected, found) = (type_name::<A>(), (self.0.identity)().1);
-            return Err(LookupError::WrongType { name: name.to_owned(), expected, found });
-        }
-        Ok(ActorRef::new(self).into())
+    /// The typed reference, or else the name of the type that the actor has.
+    pub(super) fn typed<A: Actor>(self) -> Result<A::Ref, &'static str> {
+        if self.0.is::<A>() { Ok(ActorRef::new(self).into()) } else { Err((self.0.identity)().1) }
     }
 }
 
@@ -102,7 +98,13 @@ impl Anchor {
 pub fn get_actor<A: Actor>(name: &str) -> Result<A::Ref, LookupError> {
     let holder = Directory::of(&Host::current()).names.lock().get(name).cloned();
     let anchor = holder.as_ref().and_then(Anchor::upgrade);
-    anchor.ok_or_else(|| LookupError::NotFound { name: name.to_owned() })?.typed::<A>(name)
+    let anchor = anchor.ok_or_else(|| LookupError::NotFound { name: name.to_owned() })?;
+    let expected = type_name::<A>();
+    anchor.typed::<A>().map_err(|found| LookupError::WrongType {
+        name: name.into(),
+        expected,
+        found,
+    })
 }
 
 /// Why a name did not lead to an actor.

@@ -262,8 +262,16 @@ pub enum SpawnError {
         name: String,
     },
     /// `get_or_spawn` found an actor of another type under the name.
-    #[error(transparent)]
-    WrongType(super::LookupError),
+    #[error("the actor named {name:?} has the type {found}, not {expected}")]
+    #[non_exhaustive]
+    WrongType {
+        /// The name.
+        name: String,
+        /// The type that was asked for.
+        expected: &'static str,
+        /// The type that the actor has.
+        found: &'static str,
+    },
     /// The system is shutting down.
     #[error("the system is shutting down")]
     Shutdown,

@@ -149,7 +149,9 @@ impl ActorOptions {
         let holder = names.get(name).cloned();
         if let Some(anchor) = holder.as_ref().and_then(Anchor::upgrade) {
             drop(names);
-            return anchor.typed::<A>(name).map_err(SpawnError::WrongType);
+            let expected = std::any::type_name::<A>();
+            let wrong = |found| SpawnError::WrongType { name: name.to_string(), expected, found };
+            return anchor.typed::<A>().map_err(wrong);
         }
         let opened = draft.open(origin, holder.clone());
         names.insert(name.clone(), opened.anchor.0.clone());

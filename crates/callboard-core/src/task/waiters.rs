@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::links::Links;
@@ -31,8 +32,8 @@ pub(super) struct Waiter {
 
 impl Links {
     /// The wakers of all who wait but the typed handle.
-    pub(super) fn other_wakers(&self) -> Vec<Waker> {
-        let Some(extras) = self.any_extras() else { return Vec::new() };
+    pub(super) fn other_wakers(&self) -> SmallVec<[Waker; 1]> {
+        let Some(extras) = self.any_extras() else { return SmallVec::new() };
         extras.waiters.iter().map(|(_, waiter)| waiter.waker.clone()).collect()
     }
 
@@ -75,9 +76,12 @@ impl Seat {
         let waiter = Waiter { waker: waker.clone(), edge: by.map(Edge::new) };
         let mut links = task.links.lock();
         let waiters = &mut links.extras().waiters;
-        match self.0 {
-            Some(key) => waiters[key] = waiter,
-            None => self.0 = Some(waiters.insert(waiter)),
+        if let Some(key) = self.0 {
+            waiters[key] = waiter;
+        } else {
+            // Most tasks that have such a waiter have only one.
+            waiters.reserve_exact(usize::from(waiters.is_empty()));
+            self.0 = Some(waiters.insert(waiter));
         }
         task.state.set(WATCHED)
     }

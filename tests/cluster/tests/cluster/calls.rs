@@ -94,6 +94,26 @@ tests! {
         }
     }
 
+    async fn large_calls_wait_at_their_caller_once_16_mib_wait_at_the_actor() {
+        let cluster = cluster(&["a"]).await;
+        let dir = tempfile::tempdir().unwrap();
+        let worker = cluster.worker_on("a").await;
+        let slow = worker.stand_on_disk(dir.path().into());
+        eventually(async || (worker.pending_calls() == 0).then_some(())).await;
+        let calls: Vec<_> = (0..20).map(|_| worker.echo("x".repeat(1 << 20))).collect();
+        let waiting_there = async || {
+            let actors = cluster.node.list_actors().await.ok()?;
+            actors.iter().find(|it| it.type_name == "Worker").map(|it| it.pending_calls)
+        };
+        // The question travels behind every call that has been sent.
+        assert_eq!(eventually(async || waiting_there().await.filter(|&n| n >= 16)).await, 16);
+        std::fs::File::create(dir.path().join("go a")).unwrap();
+        assert_eq!(slow.await.unwrap(), "a");
+        for call in calls {
+            assert_eq!(call.await.unwrap().len(), 1 << 20);
+        }
+    }
+
     async fn a_task_that_is_sent_twice_is_followed_once() {
         let cluster = cluster(&["a"]).await;
         let (worker, task) = (cluster.worker_on("a").await, callboard::spawn_task(std::future::pending::<()>()));

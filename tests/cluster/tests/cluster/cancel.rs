@@ -199,6 +199,29 @@ tests! {
         assert_eq!(end_of(&detached).await, TaskState::Finished);
     }
 
+    async fn a_call_that_sweeps_cancels_what_it_leaves_running_on_a_third_node() {
+        let cluster = cluster(&["a", "b"]).await;
+        let (first, second) = (cluster.worker_on("a").await, cluster.worker_on("b").await);
+        let call = first.with(TaskOptions::new().cancel_children_on_exit()).leave_behind(second);
+        // The gate stays shut, so only a cancel can end the child.
+        call.subtree_ended().await;
+        call.await.unwrap();
+        assert!(!cluster.board.started("detached").await.state().has_ended());
+    }
+
+    async fn an_ancestors_deadline_ends_a_call_on_another_node() {
+        let cluster = cluster(&["a"]).await;
+        let worker = cluster.worker_on("a").await;
+        let (made, child) = tokio::sync::oneshot::channel();
+        let hasty = TaskOptions::new().timeout(Duration::from_secs(2));
+        let parent = hasty.spawn(async move {
+            made.send(worker.stand("call".into())).unwrap();
+            std::future::pending::<()>().await;
+        });
+        assert_eq!(parent.await.unwrap_err().kind(), DeadlineExceeded);
+        assert_eq!(child.await.unwrap().await.unwrap_err().kind(), DeadlineExceeded);
+    }
+
     async fn a_child_of_a_cancelled_call_is_born_cancelled() {
         let cluster = cluster(&["a", "b"]).await;
         let (first, second) = (cluster.worker_on("a").await, cluster.worker_on("b").await);

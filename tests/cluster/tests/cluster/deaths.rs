@@ -1,5 +1,8 @@
 //! Nodes that die or freeze, and a server that restarts.
 
+use std::fs::File;
+use std::time::Instant;
+
 use callboard::TaskErrorKind::ActorDied;
 use callboard::cluster::ClusterErrorKind;
 use callboard::{ActorOptions, ExitReason, TaskState, cancel};
@@ -15,8 +18,11 @@ tests! {
         let call = worker.stand("call".into());
         cluster.board.until("call").await;
         cluster.process("a").kill();
+        let killed = Instant::now();
 
         let error = call.await.unwrap_err();
+        // Loose enough for a busy machine, and still less than the default lease allows.
+        assert!(killed.elapsed() < 3 * cluster.lease);
         assert_eq!((error.kind(), error.started()), (ActorDied, true));
         assert_says(error, "node \"a\" died");
         assert_says(worker.join().await, "node \"a\" died");
@@ -60,16 +66,19 @@ tests! {
         .await;
     }
 
-    async fn the_calls_that_a_dead_node_made_are_cancelled_unless_detached() {
+    async fn the_calls_that_a_dead_node_made_are_cancelled_unless_detached_or_shielded() {
         let mut cluster = mortal_cluster(&["a", "b"]).await;
         let (first, second) = (cluster.worker_on("a").await, cluster.worker_on("b").await);
-        first.leave_behind(second).await.unwrap();
+        first.leave_behind(second.clone()).await.unwrap();
+        let _caller = first.call_in_shield(second);
+        let shielded = cluster.board.started("shielded").await;
         let child = cluster.board.started("child").await;
         let detached = cluster.board.started("detached").await;
         cluster.process("a").kill();
         assert_eq!(end_of(&child).await, TaskState::Cancelled);
         cluster.board.note("go").await;
         assert_eq!(end_of(&detached).await, TaskState::Finished);
+        assert_eq!(end_of(&shielded).await, TaskState::Finished);
     }
 
     async fn a_cancelled_call_to_a_frozen_node_resolves_when_that_is_declared_dead() {
@@ -94,6 +103,37 @@ tests! {
         cluster.process("a").set_frozen(false);
         assert_eq!(later.await.unwrap(), 1);
         assert_eq!(cluster.board.seen("ran").await, 0);
+    }
+
+    async fn a_node_that_thaws_starts_no_queued_call_and_its_reply_is_refused() {
+        let mut cluster = mortal_cluster(&["a", "b"]).await;
+        let dir = tempfile::tempdir().unwrap();
+        let file = |note: &str, node: &str| dir.path().join(format!("{note} {node}"));
+        let until = async |note, node| eventually(async || file(note, node).exists().then_some(())).await;
+        let worker = cluster.worker(&ActorOptions::new().max_restarts(1)).await;
+        let old = worker.home().await.unwrap();
+        let new = if old == "a" { "b" } else { "a" };
+        let (running, queued) = (worker.stand_on_disk(dir.path().into()), worker.create(file("queued", "ran")));
+        until("entered", &old).await;
+        eventually(async || {
+            let actors = cluster.node.list_actors().await.unwrap();
+            actors.iter().find(|it| it.type_name == "Worker" && it.pending_calls == 1).map(drop)
+        })
+        .await;
+
+        cluster.process(&old).set_frozen(true);
+        assert_eq!(failure(queued.await), (ActorDied, true));
+        until("entered", new).await;
+        File::create(file("go", &old)).unwrap();
+        cluster.process(&old).set_frozen(false);
+        until("left", &old).await;
+        // An answer from its next life comes after whatever its last one could have said.
+        let reborn = async || cluster.node.spawn_on::<Worker>(&old, &ActorOptions::new(), &cluster.board).await.ok();
+        assert_eq!(eventually(reborn).await.home().await.unwrap(), old);
+        assert!(!running.state().has_ended());
+        assert!(!file("queued", "ran").exists());
+        File::create(file("go", new)).unwrap();
+        assert_eq!(running.await.unwrap(), new);
     }
 
     async fn calls_run_once_and_in_order_through_a_restart_of_the_server() {

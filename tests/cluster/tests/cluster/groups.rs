@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use callboard::cluster::ClusterErrorKind;
 use callboard::collectives::CollectiveErrorKind::{
-    self, Disconnected, InvalidArgument, Left, Mismatch, Panicked, TimedOut, Undecodable,
+    self, BadMessage, Disconnected, InvalidArgument, Left, Mismatch, Panicked, TimedOut,
 };
 use callboard::{ActorOptions, TaskError, cancel};
 use callboard_cluster_tests::{Cluster, Player, PlayerRef, Told, eventually};
@@ -321,7 +321,7 @@ tests! {
         let cluster = cluster(&NODES[..2]).await;
         let [a, b] = group(&cluster).await;
         ok(b.gather_fussy(0).await);
-        assert_says(blames(a.gather_fussy(1).await, Undecodable, &[1]), "zero is not allowed");
+        assert_says(blames(a.gather_fussy(1).await, BadMessage, &[1]), "zero is not allowed");
         for heard in [a.broadcast_bytes(3 << 20), b.broadcast_bytes(0)] {
             assert_eq!(ok(heard.await), 3 << 20);
         }

@@ -1,9 +1,9 @@
 //! Values and messages that are large, wrong or malformed.
 
 use callboard::TaskErrorKind::BadMessage;
-use callboard::cluster::ClusterErrorKind;
+use callboard::cluster::{ClusterErrorKind, NodeOptions};
 use callboard::{ActorOptions, ExitReason};
-use callboard_cluster_tests::{Nest, Worker};
+use callboard_cluster_tests::{Board, Nest, Server, Worker};
 use futures::StreamExt;
 
 use crate::{assert_says, cluster, failure};
@@ -40,6 +40,19 @@ tests! {
         let (large, small) = (worker.echo(text.clone()), worker.echo("small".into()));
         assert!(large.await.unwrap() == text);
         assert_eq!(small.await.unwrap(), "small");
+    }
+
+    async fn packets_fit_a_server_with_a_small_limit() {
+        let server = Server::start_with("max_payload: 8192").await;
+        let join = async |name| {
+            let options = NodeOptions::new(server.url(), "test").name(name);
+            options.builds(|()| async { Ok::<_, String>(Board::default()) }).join().await.unwrap()
+        };
+        let (_far, near) = (join("far").await, join("near").await);
+        let board = near.spawn_on::<Board>("far", &ActorOptions::new(), ()).await.unwrap();
+        let note = "x".repeat(100_000);
+        board.note(&note).await;
+        assert_eq!(board.seen(&note).await, 1);
     }
 
     async fn a_value_past_the_limit_fails_only_its_call() {
@@ -91,12 +104,50 @@ tests! {
     async fn a_deeply_nested_value_fails_its_call() {
         let cluster = cluster(&["a"]).await;
         let worker = cluster.worker_on("a").await;
-        let nest = |depth| (1..depth).fold(Nest::default(), |inner, _| Nest(vec![inner]));
+        let nest = Nest::of_depth;
+        for error in [worker.depth(nest(1_000_000)).await.unwrap_err(), worker.nest(1_000_000).await.unwrap_err()] {
+            assert_says(error, "cannot be sent: the nesting is deeper than 128 levels");
+        }
         let call = worker.depth(nest(500));
         call.ended().await;
         assert_says(call.await.unwrap_err(), "the nesting is deeper than 128 levels");
         assert_eq!(failure(worker.depth(nest(200)).await), (BadMessage, false));
         assert_eq!(worker.depth(nest(100)).await.unwrap(), 100);
+    }
+
+    async fn a_malformed_answer_fails_its_call_with_the_cause() {
+        let mut cluster = cluster(&["a"]).await;
+        let client = async_nats::connect(cluster.urls()).await.unwrap();
+        let mut seen = client.subscribe("callboard.*.inbox.*").await.unwrap();
+        client.request("$JS.API.INFO", "".into()).await.unwrap();
+        let worker = cluster.worker_on("a").await;
+        assert_eq!(worker.echo("first".into()).await.unwrap(), "first");
+        cluster.process("a").set_frozen(true);
+        let call = worker.echo("second".into());
+
+        // Stands in for `a`, whose stream goes on from where the caller has read to.
+        let mut earlier = Vec::new();
+        let request = loop {
+            let message = seen.next().await.unwrap();
+            if message.payload.ends_with(b"second") {
+                break message.payload;
+            }
+            earlier.push(message);
+        };
+        let (caller, frozen) = (&request[1..9], &request[9..17]);
+        let answers = earlier.iter().filter(|it| &it.payload[9..17] == caller);
+        let end = |packet: &[u8]| u64::from_be_bytes(packet[17..25].try_into().unwrap()) + packet.len() as u64 - 33;
+        let last = answers.max_by_key(|it| end(&it.payload)).unwrap();
+        // A response to the call's id, of a kind that does not exist.
+        let id: u64 = call.id().to_string().parse().unwrap();
+        let frame = postcard::to_stdvec(&(1_u8, id, 127_u8)).unwrap();
+        let length = u32::try_from(frame.len()).unwrap().to_be_bytes();
+        let packet = [&[1], frozen, caller, &end(&last.payload).to_be_bytes(), &[0; 8], &length, &frame];
+        client.publish(last.subject.clone(), packet.concat().into()).await.unwrap();
+
+        let error = call.await.unwrap_err();
+        assert_eq!((error.kind(), error.started()), (BadMessage, true));
+        assert_says(error, "a message is malformed");
     }
 
     async fn a_node_outlives_malformed_and_repeated_messages() {

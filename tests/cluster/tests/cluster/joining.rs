@@ -4,18 +4,12 @@ use std::time::Duration;
 
 use callboard::ActorOptions;
 use callboard::cluster::ClusterErrorKind::{
-    Connect, InvalidArgument, NameTaken, NoJetStream, NotFound, Unauthorized,
+    Connect, InvalidArgument, NameTaken, NoJetStream, NotFound,
 };
-use callboard::cluster::{ClusterErrorKind, ConnectOptions, NodeOptions};
+use callboard::cluster::NodeOptions;
 use callboard_cluster_tests::{Board, Server, free_port};
 
-use crate::{assert_says, mortal_cluster};
-
-async fn assert_refused(options: NodeOptions, kind: ClusterErrorKind, advice: &str) {
-    let error = options.join().await.unwrap_err();
-    assert_eq!(error.kind(), kind, "{error}");
-    assert_says(error, advice);
-}
+use crate::{assert_refused, assert_says, mortal_cluster};
 
 #[tokio::test]
 async fn invalid_options_are_refused_before_any_connection() {
@@ -27,11 +21,13 @@ async fn invalid_options_are_refused_before_any_connection() {
         (NodeOptions::new("nats://[", "test"), "write a URL such as"),
         (
             NodeOptions::new(url.replace("//", "//me:secret@"), "test"),
-            "`NodeOptions::connect_options`",
+            "`NodeOptions::user_and_password`",
         ),
         (NodeOptions::new(&url, ""), "a cluster's name must have 1 to 100 bytes"),
         (options().name("n".repeat(256)), "a node's name must have 1 to 255 bytes, but has 256"),
         (options().lease(Duration::ZERO), "from 1 second to 10 minutes"),
+        (options().root_certificates("/no/roots.pem"), "cannot read /no/roots.pem"),
+        (options().credentials_file("/no/user.creds"), "cannot read /no/user.creds"),
         (options().replicas(0), "must be 1 to 5"),
         (options().builds(board).builds(board), "two factories for types named Board"),
     ] {
@@ -49,15 +45,6 @@ tests! {
     async fn with_no_jetstream_the_error_says_how_to_enable_it() {
         let server = Server::start(&[]).await;
         assert_refused(NodeOptions::new(server.url(), "test"), NoJetStream, "`--jetstream`").await;
-    }
-
-    async fn credentials_pass_through_and_wrong_ones_are_named() {
-        let server = Server::start(&["--jetstream", "--auth", "sesame"]).await;
-        let options = NodeOptions::new(server.url(), "test");
-        let with = |token: &str| options.clone().connect_options(ConnectOptions::with_token(token.into()));
-        assert_refused(options.clone(), Unauthorized, "`NodeOptions::connect_options`").await;
-        assert_refused(with("barley"), Unauthorized, "`NodeOptions::connect_options`").await;
-        assert_eq!(with("sesame").join().await.unwrap().list_nodes().await.unwrap().len(), 1);
     }
 
     async fn a_live_nodes_name_is_taken_and_a_dead_ones_is_not() {
@@ -87,10 +74,8 @@ tests! {
     }
 
     async fn a_spawn_that_the_store_has_no_room_for_says_so() {
-        let settings = tempfile::NamedTempFile::new().unwrap();
         let limited = "accounts { A { jetstream { max_file: 100000 }, users [{user: u, password: p}] } }";
-        std::fs::write(&settings, format!("{limited}\nno_auth_user: u")).unwrap();
-        let server = Server::start(&["--jetstream", "--config", settings.path().to_str().unwrap()]).await;
+        let server = Server::start_with(&format!("{limited}\nno_auth_user: u")).await;
         let node = NodeOptions::new(server.url(), "test").join().await.unwrap();
         let error = node.spawn::<Board>(&ActorOptions::new(), "x".repeat(200_000)).await.unwrap_err();
         assert_says(error, "the cluster's store is full");

@@ -57,7 +57,7 @@ tests! {
             [("Worker.chain", "main", "a"), ("Worker.chain", "a", "b"), ("Board.wait_for", "b", "main")];
         assert_eq!(rows, expected);
         let key = |index: usize| Some((tasks[index].node.clone(), tasks[index].id));
-        assert_eq!(tasks.iter().map(|it| it.parent.clone()).collect::<Vec<_>>(), [None, key(0), key(1)]);
+        assert_eq!(tasks.iter().map(|it| it.parent_node.clone().zip(it.parent)).collect::<Vec<_>>(), [None, key(0), key(1)]);
         assert_eq!((tasks[0].id, tasks[1].state), (head.id(), TaskState::Running));
 
         let middle = cluster.node.find_task("a", tasks[1].id).await.unwrap().unwrap();

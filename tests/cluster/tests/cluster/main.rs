@@ -16,6 +16,7 @@ macro_rules! tests {
     )*};
 }
 
+mod access;
 mod calls;
 mod cancel;
 mod deaths;
@@ -31,6 +32,7 @@ use std::fmt::Debug;
 use std::path::Path;
 use std::time::Duration;
 
+use callboard::cluster::{ClusterErrorKind, NodeOptions};
 use callboard::{TaskError, TaskErrorKind, TaskRef, TaskState};
 use callboard_cluster_tests::{Cluster, SHORT_LEASE, Setup};
 
@@ -59,6 +61,12 @@ fn failure<T: Debug>(outcome: Result<T, TaskError>) -> (TaskErrorKind, bool) {
 #[track_caller]
 fn assert_says(error: impl std::fmt::Display, text: &str) {
     assert!(error.to_string().contains(text), "{text:?} is missing from: {error}");
+}
+
+async fn assert_refused(options: NodeOptions, kind: ClusterErrorKind, advice: &str) {
+    let error = options.join().await.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert_says(error, advice);
 }
 
 async fn end_of(task: &TaskRef) -> TaskState {

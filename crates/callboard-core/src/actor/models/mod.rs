@@ -4,6 +4,7 @@
 //! races with every caller, but meets another worker only at an await. When the threads have ended
 //! the runtime runs until it is idle, and a call that is still waiting then has lost its wake-up.
 
+mod crew;
 mod mailbox;
 mod restart;
 mod subject;

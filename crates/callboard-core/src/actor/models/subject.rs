@@ -76,6 +76,18 @@ impl SubjectRef {
         )
     }
 
+    /// A plain `&mut self` call.
+    pub(super) fn plain(&self, body: impl FnOnce() + Send + 'static) -> TaskHandle<()> {
+        call_plain(
+            self,
+            || &PLAIN,
+            move |_, out| {
+                body();
+                out.put(())
+            },
+        )
+    }
+
     /// An async call.
     pub(super) fn run(&self, body: impl Future<Output = ()> + Send + 'static) -> TaskHandle<()> {
         call(self, &SHARED, |_, out| out.fill(body))

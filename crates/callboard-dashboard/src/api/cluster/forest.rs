@@ -95,8 +95,9 @@ impl Forest {
 
     fn link(&mut self) {
         for index in 0..self.tasks.len() {
-            let parent = self.tasks[index].info.parent.as_ref();
-            let parent = parent.and_then(|(node, id)| self.index(node, *id));
+            let info = &self.tasks[index].info;
+            let parent = info.parent_node.as_ref().zip(info.parent);
+            let parent = parent.and_then(|(node, id)| self.index(node, id));
             let siblings = parent.map_or(&mut self.roots, |at| &mut self.tasks[at].children);
             let position = siblings.len();
             siblings.push(index);

@@ -66,12 +66,13 @@ pub(super) struct TaskRow {
 
 impl TaskRow {
     fn new(task: &Task) -> Self {
-        let TaskInfo { node, id, name, state, parent, runs_on, actor, .. } = &task.info;
+        let TaskInfo { node, id, name, state, parent, parent_node, runs_on, actor, .. } =
+            &task.info;
         Self {
             id: Key { id: *id, node: node.clone() }.to_string(),
             name: text::name(name),
             state: text::variant(state),
-            parent: parent.clone().map(|(node, id)| Key { id, node }.to_string()),
+            parent: parent_node.clone().zip(*parent).map(|(node, id)| Key { id, node }.to_string()),
             node: node.clone(),
             runs_on: runs_on.clone(),
             actor: actor.map(|actor| actor.to_string()),
