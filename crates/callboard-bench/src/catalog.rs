@@ -95,7 +95,7 @@ fn traffic() -> Vec<Workload> {
         Workload::new("ring", "a hop in a ring of 1,000 actors", each!(ring::run))
             .target(over_kameo_and_ractor(4.0)),
         Workload::new("spawn", "a spawn and a round trip, 100,000 actors", each!(calls::spawn))
-            .rounds(3)
+            .rounds(5)
             .target(over_kameo_and_ractor(5.0))
             .target(over_actix(1.0)),
     ]
@@ -151,7 +151,7 @@ fn sharing_cores() -> Vec<Workload> {
             .unit(Unit::Speedup)
             .stage(Stage::Scaling)
             .without(&[CallboardMain, Contender::Actix])
-            .rounds(3)
+            .rounds(7)
     };
     vec![
         Workload::new("p99", "a quiet actor beside a flood, 99%", each!(latency::run, 100))
@@ -204,10 +204,10 @@ fn building() -> Vec<Workload> {
         build("build", "a clean build of the counter example", |contender, _| {
             async move { builds::clean(contender) }.boxed()
         })
-        .rounds(1),
+        .rounds(3),
         build("rebuild", "an edit to an actor with 50 methods", |contender, _| {
             async move { builds::again(contender) }.boxed()
         })
-        .rounds(3),
+        .rounds(9),
     ]
 }

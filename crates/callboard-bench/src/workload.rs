@@ -63,7 +63,7 @@ impl Workload {
             stage: Stage::Usual,
             contenders: Contender::value_variants().to_vec(),
             targets: Vec::new(),
-            rounds: 5,
+            rounds: 15,
         }
     }
 

@@ -82,11 +82,17 @@ impl Line {
     pub(crate) fn of(wire: &Arc<dyn Wire>) -> &Self {
         (&**wire as &dyn Any).downcast_ref().expect("only a node opens proxies")
     }
+
+    /// Returns false if the engine is due to look anyway.
+    pub(crate) fn mark_rung(&self) -> bool {
+        // Reading first spares each call a write that its caller and the engine would fight over.
+        !self.rung.load(SeqCst) && !self.rung.swap(true, SeqCst)
+    }
 }
 
 impl Wire for Line {
     fn ring(&self) {
-        if !self.rung.swap(true, SeqCst) {
+        if self.mark_rung() {
             self.node.tell(Event::Ring(self.key));
         }
     }

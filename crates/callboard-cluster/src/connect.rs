@@ -1,11 +1,15 @@
 //! Reaching the server and the cluster's stream, with errors that say what to do.
 
+use std::error::Error;
+use std::io;
 use std::time::Duration;
 
 use async_nats::jetstream::context::CreateStreamErrorKind;
 use async_nats::jetstream::stream::{Config, StorageType};
 use async_nats::jetstream::{self, ErrorCode};
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, ServerAddr, Subject, Subscriber};
+use async_nats::{
+    Client, ConnectError, ConnectErrorKind, ConnectOptions, ServerAddr, Subject, Subscriber,
+};
 
 use crate::error::{ClusterError, ClusterErrorKind, Result};
 use crate::subjects::{Slot, Subjects};
@@ -48,9 +52,11 @@ impl Servers {
                     ClusterErrorKind::Unauthorized,
                     "give `NodeOptions` the credentials that it expects, such as a `token`",
                 ),
-                ConnectErrorKind::Tls => (
+                // A handshake that fails comes as an I/O error.
+                ConnectErrorKind::Tls | ConnectErrorKind::Io if was_answered(&error) => (
                     ClusterErrorKind::Connect,
-                    "check `NodeOptions::root_certificates` and `client_certificate`",
+                    "check the URL, and for TLS, `NodeOptions::root_certificates` and \
+                     `client_certificate`",
                 ),
                 _ => (
                     ClusterErrorKind::Connect,
@@ -61,6 +67,13 @@ impl Servers {
             ClusterError::new(kind, message).caused_by(error)
         })
     }
+}
+
+/// Whether something listens at the address.
+fn was_answered(error: &ConnectError) -> bool {
+    use io::ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
+    let kind = error.source().and_then(|it| it.downcast_ref()).map(io::Error::kind);
+    !matches!(kind, Some(ConnectionRefused | HostUnreachable | NetworkUnreachable))
 }
 
 pub(crate) async fn subscribe(client: &Client, subject: Subject) -> Result<Subscriber> {

@@ -19,11 +19,11 @@ use crate::address::Address;
 use crate::shared::Shared;
 
 pub(crate) const MAX_VALUE: usize = 64 << 20;
-/// How deeply a value may be nested. Reading it recurses.
-const MAX_DEPTH: usize = 128;
+/// How deeply ciborium lets a value be nested. Reading it recurses.
+const MAX_DEPTH: usize = 256;
 /// Writing recurses too, and ciborium does not count. A value within the limit needs far less
 /// stack than this, and one that is a little too deep is refused by its reader.
-const MAX_STACK: usize = 512 << 10;
+const MAX_STACK: usize = 1 << 20;
 
 /// The bytes of `value`, which can hold no reference to an actor or a task.
 pub(crate) fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, String> {
@@ -39,7 +39,9 @@ pub(crate) fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Stri
 }
 
 pub(crate) fn from_bytes<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, String> {
-    match contain(|| ciborium::de::from_reader_with_recursion_limit(&mut bytes, MAX_DEPTH))? {
+    // Room for any name in the value. Left to itself, ciborium zeroes 4 KiB for each.
+    let mut scratch = vec![0; bytes.len().min(4096)];
+    match contain(|| ciborium::from_reader_with_buffer(&mut bytes, &mut scratch))? {
         Ok(value) if bytes.is_empty() => Ok(value),
         Ok(value) => {
             let _ = contain(|| drop(value));
@@ -103,24 +105,31 @@ pub(crate) struct Attached {
 }
 
 /// Where references leave and enter a node, while one value is written or read.
-pub(crate) struct Port {
-    pub(crate) node: Arc<Shared>,
-    pub(crate) attached: RefCell<Attached>,
+pub(crate) struct Port<'a> {
+    pub(crate) node: &'a Arc<Shared>,
+    pub(crate) attached: &'a RefCell<Attached>,
 }
 
-scoped_tls::scoped_thread_local!(static PORT: Port);
+// Apart, so that the node is borrowed: its callers and its engine would fight over its count.
+scoped_tls::scoped_thread_local!(static NODE: Arc<Shared>);
+scoped_tls::scoped_thread_local!(static ATTACHED: RefCell<Attached>);
 
-impl Port {
+impl Port<'_> {
     /// Runs `code` with the port of the value that is being written or read, if there is one.
-    pub(crate) fn with<R>(code: impl FnOnce(&Self) -> R) -> Option<R> {
-        PORT.is_set().then(|| PORT.with(code))
+    pub(crate) fn with<R>(code: impl FnOnce(Port<'_>) -> R) -> Option<R> {
+        NODE.is_set().then(|| Self::with_open(code))
+    }
+
+    fn with_open<R>(code: impl FnOnce(Port<'_>) -> R) -> R {
+        NODE.with(|node| ATTACHED.with(|attached| code(Port { node, attached })))
     }
 
     fn open<R>(node: &Arc<Shared>, code: impl FnOnce() -> R) -> (R, Attached) {
         thread_local!(static TASKS: Rc<dyn TaskPort> = Rc::new(Tasks));
-        let port = Self { node: node.clone(), attached: RefCell::default() };
-        let result = PORT.set(&port, || TASKS.with(|tasks| with_task_port(tasks, code)));
-        (result, port.attached.into_inner())
+        let attached = RefCell::default();
+        let with_tasks = || TASKS.with(|tasks| with_task_port(tasks, code));
+        let result = NODE.set(node, || ATTACHED.set(&attached, with_tasks));
+        (result, attached.into_inner())
     }
 }
 
@@ -129,14 +138,14 @@ struct Tasks;
 
 impl TaskPort for Tasks {
     fn export(&self, task: &TaskRef) -> u64 {
-        PORT.with(|port| {
+        Port::with_open(|port| {
             port.attached.borrow_mut().tasks.push(task.clone());
             port.node.life().id
         })
     }
 
     fn import(&self, passport: Passport) -> TaskRef {
-        PORT.with(|port| port.node.follow(passport))
+        Port::with_open(|port| port.node.follow(passport))
     }
 }
 

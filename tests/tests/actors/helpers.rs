@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier};
 
 use callboard::{ActorOptions, TaskHandle, spawn};
 use callboard_tests::{
-    Gate, Runner, RunnerRef, Scheduler, apply, forever, no_runtime, paused, settle, yield_times,
+    Gate, Runner, RunnerRef, SECOND, Scheduler, apply, forever, no_runtime, paused, yield_times,
 };
 use futures::future::try_join_all;
 use tokio::runtime::Handle;
@@ -14,6 +14,11 @@ use tokio::task::Id;
 
 fn tokio_tasks() -> usize {
     Handle::current().metrics().num_alive_tasks()
+}
+
+/// Long enough for an actor's watchdog to end.
+async fn rest() {
+    tokio::time::sleep(SECOND).await;
 }
 
 fn restartable() -> RunnerRef {
@@ -47,21 +52,21 @@ async fn a_busy_actor_reuses_its_helpers_and_keeps_at_most_64() {
     let busy = hold(&actor).await;
     let before = tokio_tasks();
     let first = wave(&actor, 10).await;
-    settle().await;
+    rest().await;
     assert_eq!(wave(&actor, 10).await, first);
 
     wave(&actor, 200).await;
-    settle().await;
+    rest().await;
     assert_eq!(tokio_tasks(), before + 64);
     busy.open();
-    settle().await;
+    rest().await;
     assert_eq!(tokio_tasks(), before);
 }
 
 #[apply(paused)]
 async fn no_helper_outlives_its_actor_whenever_that_ends() {
     spawn(Runner).ready().await.unwrap();
-    settle().await;
+    rest().await;
     let before = tokio_tasks();
     let ends: [fn(&RunnerRef); 4] =
         [|_| {}, |it| it.stop(), |it| it.kill(), |it| it.restart().unwrap()];
@@ -69,13 +74,13 @@ async fn no_helper_outlives_its_actor_whenever_that_ends() {
         let actor = restartable();
         let busy = hold(&actor).await;
         wave(&actor, 10).await;
-        settle().await;
+        rest().await;
         drop([(); 2].map(|()| actor.shared(async {})));
         busy.open();
         yield_times(steps).await;
         end(&actor);
         drop(actor);
-        settle().await;
+        rest().await;
         assert_eq!(tokio_tasks(), before);
     }
 }
@@ -86,13 +91,13 @@ async fn a_helper_that_waits_is_not_disturbed_by_the_waker_of_an_earlier_call() 
     let busy = hold(&actor).await;
     let before = tokio_tasks();
     let waker = actor.shared(std::future::poll_fn(|cx| cx.waker().clone().into())).await.unwrap();
-    settle().await;
+    rest().await;
     waker.wake();
-    settle().await;
+    rest().await;
     assert_eq!(tokio_tasks(), before + 1);
     assert_eq!(wave(&actor, 3).await.len(), 3);
     busy.open();
-    settle().await;
+    rest().await;
     assert_eq!(tokio_tasks(), before);
 }
 

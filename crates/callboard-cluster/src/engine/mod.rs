@@ -9,6 +9,7 @@
 mod asking;
 mod census;
 mod groups;
+mod ids;
 mod kept;
 mod outpost;
 mod post;
@@ -27,6 +28,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
 pub(crate) use self::asking::Reply;
+use self::ids::IdMap;
 pub(crate) use self::kept::{Resident, Vagrant};
 use self::post::Post;
 use crate::address::{Key, Registry};
@@ -61,9 +63,9 @@ pub(crate) struct Engine {
     /// Whether all that belonged to `life` has been given up.
     lapsed: bool,
     post: Post,
-    asked: HashMap<TaskId, asking::Asked>,
+    asked: IdMap<TaskId, asking::Asked>,
     outposts: HashMap<Key, outpost::Outpost>,
-    served: HashMap<(LifeId, TaskId), serving::Served>,
+    served: IdMap<(LifeId, TaskId), serving::Served>,
     /// Tasks that another node has been told of, and until when it may ask to follow them.
     offered: HashMap<TaskId, (TaskRef, Instant)>,
     kept: HashMap<Key, kept::Kept>,
@@ -83,9 +85,9 @@ impl Engine {
             node,
             life,
             lapsed: false,
-            asked: HashMap::new(),
+            asked: IdMap::default(),
             outposts: HashMap::new(),
-            served: HashMap::new(),
+            served: IdMap::default(),
             offered: HashMap::new(),
             kept: HashMap::new(),
             hubs: Hubs::default(),

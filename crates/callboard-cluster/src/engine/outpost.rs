@@ -219,7 +219,7 @@ impl Engine {
             window.bytes -= weight;
         }
         // Ringing would wake the engine from within, and with it another of Tokio's workers.
-        if !outpost.line.rung.swap(true, SeqCst) {
+        if outpost.line.mark_rung() {
             self.due.push(flight.actor);
         }
         Some(outpost)

@@ -159,8 +159,11 @@ impl Engine {
     fn receive_guest(&mut self, task: TaskRef, usher: Arc<Usher>, role: Role) {
         let (caller, id) = (usher.caller, usher.id);
         let guest = Guest::new(task, &usher.into());
+        let has_ended = guest.progress() != Progress::Live;
         self.served.insert((caller, id), Served { guest, role, ended: false });
-        self.progress(caller, id);
+        if has_ended {
+            self.progress(caller, id);
+        }
     }
 
     /// Reports how far a guest has come, if that is news.

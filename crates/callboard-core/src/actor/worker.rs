@@ -174,7 +174,7 @@ impl Mailbox {
         if retire { Poll::Ready(false) } else { Poll::Pending }
     }
 
-    /// Ends a helper that has found no call, unless it `has_served` an actor that is busy.
+    /// Ends a helper that takes no call, unless its actor is busy and may soon need it again.
     fn rest(
         self: &Arc<Self>,
         mut inner: Locked<'_>,
@@ -189,9 +189,9 @@ impl Mailbox {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
+        let is_busy = has_served && inner.queue.turns() > 0 || inner.has_work_for_spares();
         // A pool hands each of its calls to a new helper.
-        let stays = has_served
-            && inner.queue.turns() > 0
+        let stays = is_busy
             && self.settings().pool_bell.is_none()
             && inner.crew.add_spare(duty, cx.waker());
         self.step_away(inner);

@@ -106,13 +106,13 @@ tests! {
         let worker = cluster.worker_on("a").await;
         let nest = Nest::of_depth;
         for error in [worker.depth(nest(1_000_000)).await.unwrap_err(), worker.nest(1_000_000).await.unwrap_err()] {
-            assert_says(error, "cannot be sent: the nesting is deeper than 128 levels");
+            assert_says(error, "cannot be sent: the nesting is deeper than 256 levels");
         }
         let call = worker.depth(nest(500));
         call.ended().await;
-        assert_says(call.await.unwrap_err(), "the nesting is deeper than 128 levels");
-        assert_eq!(failure(worker.depth(nest(200)).await), (BadMessage, false));
-        assert_eq!(worker.depth(nest(100)).await.unwrap(), 100);
+        assert_says(call.await.unwrap_err(), "the nesting is deeper than 256 levels");
+        assert_eq!(failure(worker.depth(nest(257)).await), (BadMessage, false));
+        assert_eq!(worker.depth(nest(250)).await.unwrap(), 250);
     }
 
     async fn a_malformed_answer_fails_its_call_with_the_cause() {

@@ -1,6 +1,7 @@
 //! Workers other than the resident: spare helpers, and the batons of a chain.
 
 use std::future::ready;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
@@ -9,7 +10,9 @@ use super::subject::{Journal, SubjectRef};
 use super::{Workers, beside, model, now};
 use crate::actor::ActorOptions;
 
-fn tokio_tasks() -> usize {
+/// Counts them once the actors' watchdogs have ended.
+fn tokio_tasks(workers: &Workers) -> usize {
+    workers.0.block_on(async { tokio::time::sleep(Duration::from_secs(1)).await });
     Handle::current().metrics().num_alive_tasks()
 }
 
@@ -20,10 +23,10 @@ fn with_spare(workers: &Workers) -> (SubjectRef, oneshot::Sender<()>, usize) {
     let (release, released) = oneshot::channel();
     actor.run(async { drop(released.await) });
     workers.run();
-    let before = tokio_tasks();
+    let before = tokio_tasks(workers);
     actor.run(ready(()));
     workers.run();
-    assert_eq!(tokio_tasks(), before + 1);
+    assert_eq!(tokio_tasks(workers), before + 1);
     (actor, release, before)
 }
 
@@ -35,7 +38,7 @@ fn calls_that_come_as_the_spares_are_dismissed_run_and_leave_none_behind() {
         drop(release);
         let calls = workers.race(beside(move || [(); 2].map(|()| caller.run(ready(())))));
         assert!(calls.into_iter().all(|call| now(call).is_ok()));
-        assert_eq!(tokio_tasks(), before);
+        assert_eq!(tokio_tasks(workers), before);
     });
 }
 
@@ -47,7 +50,7 @@ fn kill_against_the_rousing_of_a_spare_leaves_no_worker() {
         drop(release);
         workers.race(beside(move || killer.kill()));
         assert!(calls.iter().all(|call| call.state().has_ended()));
-        assert_eq!(tokio_tasks(), before - 1);
+        assert_eq!(tokio_tasks(workers), before - 1);
     });
 }
 
