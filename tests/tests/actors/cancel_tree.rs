@@ -264,3 +264,42 @@ async fn cooperative_and_blocking_bodies_get_their_childs_error() {
         assert_eq!(kind(seen.take().await), Cancelled);
     }
 }
+
+#[apply(both_schedulers)]
+async fn a_parent_that_forgets_its_ended_children_keeps_every_live_one() {
+    // Each bit says whether one child ends early.
+    for ends in 0..32 {
+        let live = Tray::new();
+        let parent = spawn_task(async move {
+            let mut children: Vec<_> = (0..5).map(|_| spawn_task(forever())).collect();
+            for (_, child) in children.iter().enumerate().filter(|(bit, _)| ends >> bit & 1 == 1) {
+                cancel(child, true);
+                child.subtree_ended().await;
+            }
+            children.push(spawn_task(forever()));
+            live.put(children);
+            forever().await;
+        });
+        let children = live.take().await;
+        cancel(&parent, true);
+        for child in children {
+            assert_eq!(kind(child.await), Cancelled);
+        }
+    }
+}
+
+#[apply(both_schedulers)]
+async fn a_subtree_ends_with_a_child_that_outlives_its_parent_and_its_own_children() {
+    let gate = Gate::new();
+    let parent = spawn_task(async move {
+        drop(spawn_task(async move {
+            spawn_task(async {}).await.unwrap();
+            gate.pass().await;
+        }));
+    });
+    parent.ended().await;
+    gate.reached(1).await;
+    assert!(now(parent.subtree_ended()).is_none());
+    gate.open();
+    parent.subtree_ended().await;
+}

@@ -150,7 +150,10 @@ async fn the_next_actor_may_be_on_another_runtime() {
     let idle = || other.block_on(idle_actors(&ActorOptions::new(), 1)).remove(0);
     let far = std::thread::scope(|scope| scope.spawn(idle).join().unwrap());
     let (_, call) = after_a_chain(move |_| far.plain(|| ())).await;
-    std::thread::spawn(move || other.block_on(call)).join().unwrap().unwrap();
+    // Awaiting the call itself would run it, whether or not its actor has a worker.
+    let ended = call.ended();
+    std::thread::spawn(move || other.block_on(ended)).join().unwrap();
+    call.await.unwrap();
 }
 
 #[apply(paused)]

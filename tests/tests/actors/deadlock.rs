@@ -245,3 +245,26 @@ async fn a_circle_through_the_handle_of_another_tasks_child_is_found() {
     let _parent = spawn_task(async move { handles.put(actor.plain(|| ())) });
     assert_eq!(kind(holder.await.flatten()), Deadlock);
 }
+
+#[apply(paused)]
+async fn among_full_lanes_the_call_that_was_made_last_fails() {
+    for last in [0, 1] {
+        let actors =
+            [(); 2].map(|()| ActorOptions::new().max_concurrency(1).spawn(Runner).unwrap());
+        let gates = [Gate::new(), Gate::new()];
+        let calls = [0, 1].map(|index| {
+            let (gate, other) = (gates[index], actors[1 - index].clone());
+            actors[index].shared(async move {
+                gate.pass().await;
+                other.shared(async {}).await
+            })
+        });
+        for index in [1 - last, last] {
+            gates[index].open();
+            sleep(SECOND / 100).await;
+        }
+        let mut results = join_all(calls).await;
+        assert_eq!(kind(results.remove(last).unwrap()), Deadlock);
+        results.remove(0).unwrap().unwrap();
+    }
+}

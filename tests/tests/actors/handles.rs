@@ -314,3 +314,13 @@ async fn an_error_converts_to_an_io_error() {
     });
     assert_mentions(&read(failing).await.unwrap_err(), "boom");
 }
+
+#[apply(both_schedulers)]
+async fn a_wait_for_the_end_wakes_whoever_polled_it_last() {
+    let task = spawn_task(forever());
+    let mut ended = Box::pin(task.ended());
+    assert!(now(&mut ended).is_none());
+    let canceller = tokio::spawn(async move { callboard::cancel(&task, true) });
+    ended.await;
+    canceller.await.unwrap();
+}

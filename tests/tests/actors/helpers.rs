@@ -101,6 +101,19 @@ async fn a_helper_that_waits_is_not_disturbed_by_the_waker_of_an_earlier_call() 
     assert_eq!(tokio_tasks(), before);
 }
 
+#[apply(paused)]
+async fn a_helper_that_is_summoned_does_not_mistake_the_next_to_wait_for_itself() {
+    let actor = spawn(Runner);
+    let (_busy, other) = (hold(&actor).await, hold(&actor).await);
+    wave(&actor, 1).await;
+    rest().await;
+    // The other helper runs first, takes the call that the waiting one is summoned for, and waits.
+    other.open();
+    actor.shared(async {}).await.unwrap();
+    rest().await;
+    assert_eq!(wave(&actor, 3).await.len(), 3);
+}
+
 #[apply(no_runtime)]
 fn calls_on_reused_helpers_run_in_parallel_and_after_a_restart_too() {
     Scheduler::MultiThread.runtime().block_on(async {

@@ -1,18 +1,20 @@
 //! One system for each runtime, and references that cross between threads and runtimes.
 
-use std::sync::Barrier;
+use std::sync::{Arc, Barrier, mpsc};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
 use callboard::TaskErrorKind::{Cancelled, DeadlineExceeded, DependencyFailed, Shutdown};
 use callboard::{
-    ActorOptions, ExitReason, System, TaskHandle, TaskOptions, TaskState, after, cancel, context,
-    get_actor, spawn, spawn_task,
+    ActorOptions, ExitReason, System, TaskHandle, TaskOptions, TaskRef, TaskState, after, cancel,
+    context, get_actor, spawn, spawn_task,
 };
 use callboard_tests::{
     Counter, Gate, HOUR, Host, Journal, Runner, Scheduler, Tray, apply, forever, kind, no_runtime,
     now, output_of_own_process, paused,
 };
+use tokio::runtime::Builder;
 use tokio::time::{Instant, sleep};
 
 use crate::service::Plan;
@@ -86,6 +88,41 @@ fn every_handle_resolves_when_the_runtime_is_dropped() {
         let timed = actor.with(TaskOptions::new().timeout(HOUR));
         assert_eq!(kind(now(timed.note("late")).unwrap()), Shutdown);
         assert_eq!(kind(now(actor.ready()).unwrap()), Shutdown);
+    }
+}
+
+#[apply(no_runtime)]
+fn a_dependent_that_runs_while_its_runtime_is_dropped_ends_with_shutdown() {
+    /// Holds up the worker that is dropping tasks until this one has ended.
+    struct Stall(TaskRef);
+    impl Wake for Stall {
+        fn wake(self: Arc<Self>) {
+            spin_until_ended(&self.0);
+        }
+    }
+    fn spin_until_ended(task: &TaskRef) {
+        while !task.state().has_ended() {
+            thread::yield_now();
+        }
+    }
+
+    // Tokio drops tasks in an order that depends on their ids.
+    for _ in 0..50 {
+        let runtime = Builder::new_multi_thread().worker_threads(2).build().unwrap();
+        let (made, tasks) = mpsc::channel();
+        runtime.spawn(async move {
+            let dependency = spawn_task(forever());
+            let (first, mut ended) = (dependency.task_ref(), Box::pin(dependency.ended()));
+            // Spawned last, it waits for this worker, which waits for the dependency to be dropped.
+            let dependent = after(dependency, TaskHandle::ready);
+            let stall = Waker::from(Arc::new(Stall(dependent.task_ref())));
+            assert!(ended.as_mut().poll(&mut Context::from_waker(&stall)).is_pending());
+            made.send((dependent, ended)).unwrap();
+            spin_until_ended(&first);
+        });
+        let (dependent, _ended) = tasks.recv().unwrap();
+        drop(runtime);
+        assert_eq!(kind(now(dependent).unwrap()), Shutdown);
     }
 }
 
