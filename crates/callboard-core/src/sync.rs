@@ -32,11 +32,12 @@ mod real {
 
         #[inline]
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            let mut attempt = 0;
             loop {
                 if let Some(guard) = self.0.try_lock() {
                     return guard;
                 }
-                wait_while(&|| self.0.is_locked());
+                attempt = wait_while(&|| self.0.is_locked(), attempt);
             }
         }
 
@@ -47,16 +48,21 @@ mod real {
 
     /// Spins at first. A holder that takes longer has been pre-empted, or is listing a long queue,
     /// and then the core is better given away. The sleep lets a holder of lower priority run.
+    ///
+    /// The count of attempts carries over when the lock is lost again. Standing back for longer lets
+    /// the core that has the data get several things done.
     #[cold]
-    fn wait_while(is_locked: &dyn Fn() -> bool) {
-        let mut attempt = 0_u32;
-        while attempt == 0 || is_locked() {
+    fn wait_while(is_locked: &dyn Fn() -> bool, mut attempt: u32) -> u32 {
+        loop {
             match attempt {
                 0..6 => (0..4 << attempt).for_each(|_| hint::spin_loop()),
                 6..16 => thread::yield_now(),
                 _ => thread::sleep(Duration::from_micros(50)),
             }
             attempt = attempt.saturating_add(1);
+            if !is_locked() {
+                return attempt;
+            }
         }
     }
 }

@@ -8,10 +8,11 @@ use std::task::{Context, Poll, ready};
 
 use super::gear::{Full, Gear, Lean, Retry};
 use super::{Access, ActorRef, Kind, Mailbox, Method};
+use crate::sync::Mutex;
 use crate::task::state::{
     BLOCKING, COOPERATIVE, INLINE, KEEPS_INPUT, KEEPS_VALUE, SHIELDS, SYNC, UNFORCIBLE,
 };
-use crate::task::{Birth, Body, Lent, Outcome, Record, Runner, Slot, Task, TaskHandle, TaskState};
+use crate::task::{Birth, Body, Lent, Outcome, Record, Reins, Slot, Task, TaskHandle, TaskState};
 use crate::util::BoxFuture;
 
 /// Submits a call.
@@ -171,8 +172,8 @@ impl<G: Gear<F>, F: MethodBody<R>, R: Send + 'static> Body for MethodCall<G, F, 
         self.ticket.home.run_inline(task, self.ticket.seq(), self.lane());
     }
 
-    fn runner(&self) -> Option<&Runner> {
-        self.gear.runner()
+    fn reins(&self) -> Option<&Mutex<Reins>> {
+        self.gear.reins()
     }
 
     fn ticket(&self) -> Option<&dyn Any> {

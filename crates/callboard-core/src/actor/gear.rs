@@ -2,13 +2,13 @@
 
 use super::Method;
 use crate::sync::Mutex;
-use crate::task::{Runner, discard};
+use crate::task::{Reins, discard};
 
 /// The gear of a call whose body is an `F`.
 pub(super) trait Gear<F>: Send + Sync + 'static {
     fn method(&self) -> &'static Method;
 
-    fn runner(&self) -> Option<&Runner> {
+    fn reins(&self) -> Option<&Mutex<Reins>> {
         None
     }
 
@@ -34,13 +34,13 @@ impl<F, M: Fn() -> &'static Method + Send + Sync + 'static> Gear<F> for Lean<M> 
 /// For a body that may wait, or block.
 pub(super) struct Full {
     method: &'static Method,
-    runner: Runner,
+    reins: Mutex<Reins>,
 }
 
 impl Full {
     #[inline]
     pub(super) fn new(method: &'static Method) -> Self {
-        Self { method, runner: Runner::default() }
+        Self { method, reins: Mutex::default() }
     }
 }
 
@@ -50,8 +50,8 @@ impl<F> Gear<F> for Full {
         self.method
     }
 
-    fn runner(&self) -> Option<&Runner> {
-        Some(&self.runner)
+    fn reins(&self) -> Option<&Mutex<Reins>> {
+        Some(&self.reins)
     }
 }
 
@@ -72,8 +72,8 @@ impl<F: Clone + Send + 'static> Gear<F> for Retry<F> {
         self.full.method
     }
 
-    fn runner(&self) -> Option<&Runner> {
-        Some(&self.full.runner)
+    fn reins(&self) -> Option<&Mutex<Reins>> {
+        Some(&self.full.reins)
     }
 
     fn copy(&self) -> Option<F> {

@@ -9,6 +9,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use tokio::task::coop;
+
 use super::crew::{Duty, Role, Spare};
 use super::life::Phase;
 use super::mailbox::Locked;
@@ -16,7 +18,6 @@ use super::reference::as_actor;
 use super::relay;
 use super::turn::Turn;
 use super::{Kind, Mailbox};
-use crate::pace::poll_step;
 
 pub(super) struct Worker {
     pub(super) mailbox: Arc<Mailbox>,
@@ -57,7 +58,9 @@ impl Worker {
         let mut handed_off = false;
         loop {
             if let Some(turn) = self.turn.as_mut().filter(|turn| !turn.over) {
-                ready!(poll_step(cx));
+                // A whole unit for each call, as Tokio's channels take for each message. Charging by
+                // time made the 99th percentile beside a flooded actor several times worse.
+                ready!(coop::poll_proceed(cx)).made_progress();
                 match turn.kind() {
                     Kind::Async => return Poll::Ready(true),
                     Kind::Plain => {

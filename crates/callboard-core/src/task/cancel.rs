@@ -175,7 +175,7 @@ impl Task<dyn Body> {
         let links = self.links.lock();
         let state = self.state.load();
         let below = links.any_extras().and_then(|extras| extras.failure_below.clone());
-        let failure = below.or_else(|| links.failure().cloned());
+        let failure = below.or_else(|| self.any_failure(&links));
         drop(links);
         let failure = match failure {
             Some(failure) if failure.kind.is_cancel() => failure,
@@ -192,7 +192,7 @@ impl Task<dyn Body> {
         let mut links = self.links.lock();
         links.extras().delegate = Some(delegate.clone());
         let state = self.state.set(WATCHED);
-        let failure = links.failure().cloned();
+        let failure = self.any_failure(&links);
         drop(links);
         if let Some(failure) = failure {
             delegate.record().cancel(&failure, state.has(CANCEL_BELOW), state.has(NO_CLEANUP));

@@ -36,7 +36,7 @@ impl Task<dyn Body> {
             .state
             .set_with(failure.kind.is_cancel(), |now| if now.any(unless) { 0 } else { FAILING });
         if after.has(FAILING) && !before.has(FAILING) {
-            links.more().failure = Some(failure.clone());
+            self.set_failure(&mut links, failure.clone());
         }
         after
     }
@@ -52,8 +52,8 @@ impl Task<dyn Body> {
     pub(super) fn end_as(self: &Arc<Self>, outcome: u64, failure: Option<Arc<Failure>>) -> bool {
         let mut links = self.links.lock();
         let Some(before) = self.state.end_as(outcome) else { return false };
-        if failure.is_some() {
-            links.more().failure = failure;
+        if let Some(failure) = failure {
+            self.set_failure(&mut links, failure);
         }
         drop(links);
         self.ended(before);

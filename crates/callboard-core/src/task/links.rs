@@ -15,7 +15,7 @@ use super::trace::Trace;
 use super::tree::Children;
 use super::tripwire::Tripwire;
 use super::waiters::{Edge, Waiter};
-use super::{Failure, Record, TaskRef};
+use super::{Body, Failure, Record, Task, TaskRef};
 use crate::observe::Stamp;
 
 pub(super) struct Links {
@@ -29,8 +29,18 @@ pub(super) struct Links {
 #[derive(Default)]
 pub(super) struct More {
     pub(super) children: Children,
-    pub(super) failure: Option<Arc<Failure>>,
+    /// For a body that has no [`reins`](Body::reins) of its own.
+    pub(super) reins: Reins,
     pub(super) extras: Option<Box<Extras>>,
+}
+
+/// What a cancel writes and wakes. A body that is likely to meet one has these built in, so that
+/// cancelling a tree allocates nothing for each task.
+#[derive(Default)]
+pub(crate) struct Reins {
+    pub(super) failure: Option<Arc<Failure>>,
+    /// The Tokio task that polls the body.
+    pub(super) runner: Option<Waker>,
 }
 
 /// What most tasks never need.
@@ -42,8 +52,6 @@ pub(super) struct Extras {
     pub(super) tripwire: Tripwire,
     pub(super) gate: Option<Arc<dyn Gate>>,
     pub(super) timer: Option<Pin<Box<Sleep>>>,
-    /// For a body that has no [`runner`](super::Body::runner) of its own.
-    pub(super) runner: Option<Waker>,
     pub(super) retries: u32,
     pub(super) token: Option<CancellationToken>,
     pub(super) cleanups: Cleanups,
@@ -80,8 +88,37 @@ impl Links {
     pub(super) fn any_extras_mut(&mut self) -> Option<&mut Extras> {
         self.more.as_mut()?.extras.as_deref_mut()
     }
+}
 
-    pub(super) fn failure(&self) -> Option<&Arc<Failure>> {
-        self.more.as_ref()?.failure.as_ref()
+/// The reins are used only under the task's lock, wherever they are kept.
+impl Task<dyn Body> {
+    pub(super) fn change_reins<R>(
+        &self,
+        links: &mut Links,
+        change: impl FnOnce(&mut Reins) -> R,
+    ) -> R {
+        match self.body.reins() {
+            Some(reins) => change(&mut reins.lock()),
+            None => change(&mut links.more().reins),
+        }
+    }
+
+    pub(super) fn set_failure(&self, links: &mut Links, failure: Arc<Failure>) {
+        self.change_reins(links, |reins| reins.failure = Some(failure));
+    }
+
+    pub(super) fn any_failure(&self, links: &Links) -> Option<Arc<Failure>> {
+        match self.body.reins() {
+            Some(reins) => reins.lock().failure.clone(),
+            None => links.more.as_ref()?.reins.failure.clone(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn take_runner(&self, links: &mut Links) -> Option<Waker> {
+        match self.body.reins() {
+            Some(reins) => reins.lock().runner.take(),
+            None => links.more.as_mut()?.reins.runner.take(),
+        }
     }
 }

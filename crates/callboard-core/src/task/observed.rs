@@ -110,7 +110,8 @@ impl Task<dyn Body> {
         let (name, state) = (self.body.name(), self.state.load());
         let mut links = self.links.lock();
         let Some(stamp) = links.extras().stamp.take() else { return };
-        let failure = links.failure().map(Arc::as_ref).filter(|_| state.has(FAILING));
+        let failure = state.has(FAILING).then(|| self.any_failure(&links)).flatten();
+        let failure = failure.as_deref();
         let ending = Ending { task: self, name: links.name(name), ran: state.has(RAN), failure };
         let outcome = stamp.file(ending);
         drop(links);

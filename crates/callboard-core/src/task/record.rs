@@ -11,9 +11,8 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
-use std::task::Waker;
 
-use super::links::Links;
+use super::links::{Links, Reins};
 use super::remote::Strike;
 use super::state::{CANCELLED, ENDED, FAILING, RAN, RELAYS, STARTED, State};
 use super::{Failure, TaskError, TaskErrorKind, TaskId, TaskState};
@@ -30,7 +29,7 @@ pub(crate) struct Task<B: ?Sized> {
     pub(crate) body: B,
 }
 
-/// What differs between kinds of task. Only `runner`, `ticket` and `lane` are called under a lock.
+/// What differs between kinds of task. Only `reins`, `ticket` and `lane` are called under a lock.
 pub(crate) trait Body: Any + Send + Sync {
     /// The name that the task has unless it was given one.
     fn name(&self) -> &'static str;
@@ -58,8 +57,8 @@ pub(crate) trait Body: Any + Send + Sync {
     /// Passes a cancel on to the node that runs `task`, which this is the body of.
     fn relay(&self, _task: TaskId, _strike: Strike) {}
 
-    /// Where a body that expects to wait keeps its runner's waker. Any other uses its extras.
-    fn runner(&self) -> Option<&Runner> {
+    /// The task's reins, if the body has room for them. Their lock is taken under the task's.
+    fn reins(&self) -> Option<&Mutex<Reins>> {
         None
     }
 
@@ -73,9 +72,6 @@ pub(crate) trait Body: Any + Send + Sync {
         None
     }
 }
-
-/// The waker of the Tokio task that polls a body. Its lock may be taken under the task's.
-pub(crate) type Runner = Mutex<Option<Waker>>;
 
 /// A value that a runner lends to a body.
 #[derive(Debug)]
@@ -129,7 +125,7 @@ impl Task<dyn Body> {
 
     /// The cause of a task that has been seen `FAILING`.
     pub(super) fn failure(&self) -> Arc<Failure> {
-        self.links.lock().failure().cloned().expect("a failing task has a cause")
+        self.any_failure(&self.links.lock()).expect("a failing task has a cause")
     }
 
     pub(super) fn error(&self) -> TaskError {

@@ -5,10 +5,9 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use super::frame::{Code, log_destructor};
-use super::links::Links;
 use super::record::{Body, Task};
 use super::state::{
     CANCELLED, CLEANUPS, COOPERATIVE, ENDED, EVICTED, FAILING, KEEPS_INPUT, KEEPS_VALUE,
@@ -175,19 +174,8 @@ impl Task<dyn Body> {
 
     pub(super) fn wake_on_cancel(&self, cx: &Context<'_>) {
         let waker = cx.waker().clone();
-        let _earlier = match self.body.runner() {
-            Some(runner) => runner.lock().replace(waker),
-            None => self.links.lock().extras().runner.replace(waker),
-        };
+        let _earlier = self.change_reins(&mut self.links.lock(), |it| it.runner.replace(waker));
         self.state.set(WATCHED);
-    }
-
-    /// Takes the waker that [`wake_on_cancel`](Self::wake_on_cancel) left.
-    pub(super) fn take_runner(&self, links: &mut Links) -> Option<Waker> {
-        match self.body.runner() {
-            Some(runner) => runner.lock().take(),
-            None => links.any_extras_mut()?.runner.take(),
-        }
     }
 
     /// How often the task has gone back to its queue after it had started.

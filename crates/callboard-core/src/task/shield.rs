@@ -63,7 +63,8 @@ impl Drop for Open {
         let mut links = self.0.links.lock();
         links.extras().shields -= 1;
         // The section may have been moved out of the body, which then has no other reason to wake.
-        let runner = links.failure().is_some().then(|| self.0.take_runner(&mut links)).flatten();
+        let runner =
+            self.0.any_failure(&links).is_some().then(|| self.0.take_runner(&mut links)).flatten();
         drop(links);
         if let Some(runner) = runner {
             runner.wake();

@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::record::{Body, Outcome, Record, Runner};
+use super::record::{Body, Outcome, Record};
 use super::state::{BLOCKING, COOPERATIVE, SYNC};
-use super::{Birth, Failure, Host, Slot, TaskHandle, TaskOptions, TaskState};
+use super::{Birth, Failure, Host, Reins, Slot, TaskHandle, TaskOptions, TaskState};
 use crate::sharded::Key;
+use crate::sync::Mutex;
 use crate::util::BoxFuture;
 
 /// Runs `future` as a task: a child of the current one, if there is one.
@@ -143,8 +144,7 @@ impl Job {
         options: Option<&TaskOptions>,
     ) -> (Self, TaskHandle<T>) {
         let host = Host::current();
-        let body =
-            Spawned::<I, T> { role, runner: Runner::default(), slot: Slot::new(Some(input)) };
+        let body = Spawned::<I, T> { role, reins: Mutex::default(), slot: Slot::new(Some(input)) };
         let handle = TaskHandle::new(Birth::new(body.name(), flags, options, &host).deliver(body));
         handle.task.announce(options, &host);
         let (key, task) = host.tasks.insert_with(|_| handle.task.clone());
@@ -194,7 +194,7 @@ pub(super) enum Role {
 /// The input stays in the record until the task starts, so that a cancel can drop it at once.
 pub(super) struct Spawned<I, T> {
     role: Role,
-    runner: Runner,
+    reins: Mutex<Reins>,
     slot: Slot<I, T>,
 }
 
@@ -202,7 +202,7 @@ impl<T: 'static> Spawned<(), T> {
     pub(super) fn finished(value: T) -> Self {
         let slot = Slot::new(None);
         slot.set_output(value);
-        Self { role: Role::Async, runner: Runner::default(), slot }
+        Self { role: Role::Async, reins: Mutex::default(), slot }
     }
 }
 
@@ -230,8 +230,8 @@ impl<I: Send + 'static, T: Send + 'static> Body for Spawned<I, T> {
         self.slot.discard_output();
     }
 
-    fn runner(&self) -> Option<&Runner> {
-        Some(&self.runner)
+    fn reins(&self) -> Option<&Mutex<Reins>> {
+        Some(&self.reins)
     }
 }
 

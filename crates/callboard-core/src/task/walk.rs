@@ -98,7 +98,7 @@ impl Walk {
         let new = |flag| after.has(flag) && !before.has(flag);
 
         if new(FAILING) {
-            links.more().failure = Some(failure.clone());
+            task.set_failure(&mut links, failure.clone());
         } else if new(CANCEL_BELOW) && !after.has(ENDED) {
             links.extras().failure_below = Some(failure.clone());
         }
