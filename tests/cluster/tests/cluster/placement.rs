@@ -91,7 +91,14 @@ tests! {
         for (name, keep_alive, total) in [("plain", false, 1), ("kept", true, 6)] {
             let options = ActorOptions::new().name(name);
             let options = if keep_alive { options.keep_alive() } else { options };
-            assert_eq!(cluster.worker(&options).await.add(5).await.unwrap(), 5);
+            let first = cluster.worker(&options).await;
+            assert_eq!(first.add(5).await.unwrap(), 5);
+            let ended = first.join();
+            drop(first);
+            if !keep_alive {
+                // Until the drop has reached the actor's node, a lookup may still find it.
+                ended.await;
+            }
             let next = cluster.node.get_or_spawn::<Worker>(&options, &cluster.board).await.unwrap();
             assert_eq!(next.add(1).await.unwrap(), total);
         }
