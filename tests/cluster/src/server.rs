@@ -1,9 +1,7 @@
 //! `nats-server` on loopback.
 
-use std::collections::BTreeSet;
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
 use std::process::Command;
-use std::sync::Mutex;
 
 use tempfile::{NamedTempFile, TempDir};
 
@@ -20,9 +18,10 @@ pub struct Server {
 /// A port that is below those which the OS gives to outgoing connections, so that it stays free
 /// while a server restarts.
 pub fn free_port() -> u16 {
-    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     let is_free = |&port: &u16| {
-        GIVEN.lock().unwrap().insert(port) && TcpListener::bind(("127.0.0.1", port)).is_ok()
+        // The UDP port of that number is kept as a claim, which tests in other processes see too.
+        let claimed = UdpSocket::bind(("127.0.0.1", port)).map(std::mem::forget).is_ok();
+        claimed && TcpListener::bind(("127.0.0.1", port)).is_ok()
     };
     std::iter::repeat_with(|| fastrand::u16(10_000..32_000)).find(is_free).unwrap()
 }
