@@ -5,7 +5,7 @@
 //! the user's, so its record may be dropped under any lock.
 //!
 //! A plain call that takes and returns a word has a record of 120 bytes. That is the most that glibc
-//! serves from its fast bins: one word more, and each call of a burst costs a third more.
+//! serves from its fast bins: with one word more, a burst of calls takes its slow path.
 
 use std::any::Any;
 use std::borrow::Cow;
