@@ -57,7 +57,7 @@ fn record() -> Record {
     }
 }
 
-fn frames() -> Vec<Frame> {
+fn frames() -> Vec<Frame<'static>> {
     use TaskErrorKind::*;
     let terms = Terms {
         name: Some("n".into()),
@@ -68,7 +68,7 @@ fn frames() -> Vec<Frame> {
     };
     let holders = Holders { known: [2].into(), unknown: true };
     let mut requests = vec![
-        Request::Call { actor: 1, watch: id(), method: "A.b".into(), terms },
+        Request::Call { actor: 1, watch: id(), method: "A.b", terms },
         Request::Follow(id()),
         Request::Strike(Strike {
             fault: Fault::new(Cancelled, "why"),
@@ -125,7 +125,7 @@ fn frames() -> Vec<Frame> {
     requests.chain(responses).chain(group::samples::frames(id())).collect()
 }
 
-fn written(frame: &Frame) -> Vec<u8> {
+fn written(frame: &Frame<'_>) -> Vec<u8> {
     let mut bytes = BytesMut::new();
     frame.write(&[], &mut bytes);
     bytes.to_vec()

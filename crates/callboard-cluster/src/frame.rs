@@ -3,7 +3,6 @@
 //! A frame is a header in postcard, and then a user's value if it has one. The order of every
 //! variant and field here, and in the types that they hold, is part of the format.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::{BufMut, BytesMut};
@@ -23,18 +22,18 @@ pub(crate) const MAX_FRAME: usize = MAX_VALUE + (1 << 20);
 
 /// The id is the asker's own. Everything that follows from a request carries the same one.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Frame {
-    Request(TaskId, Request),
+pub(crate) enum Frame<'a> {
+    Request(TaskId, #[serde(borrow)] Request<'a>),
     Response(TaskId, Response),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Request {
+pub(crate) enum Request<'a> {
     /// Calls the actor that the sender has `watch` on, with the frame's value as the arguments.
     Call {
         actor: Key,
         watch: TaskId,
-        method: Cow<'static, str>,
+        method: &'a str,
         terms: Terms,
     },
     /// Asks how one of the receiver's tasks ends.
@@ -196,14 +195,14 @@ pub(crate) enum About {
     Response(TaskId),
 }
 
-impl Frame {
+impl<'a> Frame<'a> {
     pub(crate) fn write(&self, value: &[u8], out: &mut BytesMut) {
         postcard::to_io(self, out.writer()).expect("a header has a fixed shape");
         out.extend_from_slice(value);
     }
 
     /// The header, and the value after it.
-    pub(crate) fn read(bytes: &[u8]) -> Result<(Self, &[u8]), Garbled> {
+    pub(crate) fn read(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Garbled> {
         postcard::take_from_bytes(bytes)
             .map_err(|error| Garbled::new(bytes, format!("a message is malformed ({error})")))
     }

@@ -14,6 +14,7 @@ use ciborium::de::Error as ReadError;
 use ciborium::ser::Error as WriteError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
 
 use crate::address::Address;
 use crate::shared::Shared;
@@ -40,7 +41,7 @@ pub(crate) fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, Stri
 
 pub(crate) fn from_bytes<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, String> {
     // Room for any name in the value. Left to itself, ciborium zeroes 4 KiB for each.
-    let mut scratch = vec![0; bytes.len().min(4096)];
+    let mut scratch = SmallVec::<[u8; 128]>::from_elem(0, bytes.len().min(4096));
     match contain(|| ciborium::from_reader_with_buffer(&mut bytes, &mut scratch))? {
         Ok(value) if bytes.is_empty() => Ok(value),
         Ok(value) => {

@@ -184,7 +184,7 @@ impl Engine {
         }
     }
 
-    fn dispatch(&mut self, from: LifeId, frame: Result<(Frame, &[u8]), Garbled>) {
+    fn dispatch(&mut self, from: LifeId, frame: Result<(Frame<'_>, &[u8]), Garbled>) {
         match frame {
             Ok((Frame::Request(id, request), value)) => self.serve(from, id, request, value),
             Ok((Frame::Response(id, response), value)) => self.hear(from, id, response, value),

@@ -175,8 +175,7 @@ impl Engine {
         {
             let (arguments, mut terms) = (&Outbound::of(&sent).arguments, sent.terms());
             terms.name = terms.name.map(clip);
-            let method = sent.method().name.into();
-            let request = Request::Call { actor: key, watch, method, terms };
+            let request = Request::Call { actor: key, watch, method: sent.method().name, terms };
             self.post.send(home, &Frame::Request(sent.id(), request), &arguments.bytes);
             let tasks = arguments.attached.tasks.iter();
             self.offered.extend(tasks.map(|task| self.node.offer(task)));

@@ -56,7 +56,7 @@ impl Post {
         *self = Self { closed: true, ..Self::new(self.node.clone(), self.life.clone()) };
     }
 
-    pub(super) fn request(&mut self, to: LifeId, id: TaskId, request: Request) {
+    pub(super) fn request(&mut self, to: LifeId, id: TaskId, request: Request<'_>) {
         self.send(to, &Frame::Request(id, request), &[]);
     }
 
@@ -65,7 +65,7 @@ impl Post {
     }
 
     /// If `to` is dead, [`Self::next_death`] says so, even if it has before.
-    pub(super) fn send(&mut self, to: LifeId, frame: &Frame, value: &[u8]) {
+    pub(super) fn send(&mut self, to: LifeId, frame: &Frame<'_>, value: &[u8]) {
         if self.closed {
             return;
         }

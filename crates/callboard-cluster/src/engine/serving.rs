@@ -76,13 +76,13 @@ impl Gate for Usher {
 }
 
 impl Engine {
-    pub(super) fn serve(&mut self, from: LifeId, id: TaskId, request: Request, value: &[u8]) {
+    pub(super) fn serve(&mut self, from: LifeId, id: TaskId, request: Request<'_>, value: &[u8]) {
         let response = match request {
             Request::Call { actor, watch, .. } if !self.takes_calls(actor, from, watch) => {
                 Some(Response::Bounced)
             }
             Request::Call { actor, method, terms, .. } => {
-                let refusal = self.submit(from, id, actor, &method, terms, value).err();
+                let refusal = self.submit(from, id, actor, method, terms, value).err();
                 refusal.map(|why| Response::Refused(clip(why)))
             }
             Request::Follow(task) => self.lend(from, id, task).err().map(Response::Refused),
@@ -133,7 +133,8 @@ impl Engine {
         let inbound = Inbound { node: &self.node, actor: &resident.actor, options, arguments };
         let Accepted { task, harvest } = (endpoint.serve)(inbound)
             .map_err(|why| format!("node {node:?} cannot read its arguments: {why}"))?;
-        self.receive_guest(task, usher, Role::Call { harvest: Some(harvest), outlives });
+        let role = Role::Call { harvest: Some(harvest), outlives };
+        self.receive_guest(caller, id, Guest::own(task, usher.into()), role);
         Ok(())
     }
 
@@ -143,7 +144,8 @@ impl Engine {
             format!("node {:?} no longer knows how task {task} ended", self.node.name)
         })?;
         let usher = Usher { agent: self.agent(), caller, id, outlives: true, inherited: None };
-        self.receive_guest(found, Arc::new(usher), Role::Followed);
+        let guest = Guest::follow(found, &Arc::new(usher).into());
+        self.receive_guest(caller, id, guest, Role::Followed);
         Ok(())
     }
 
@@ -156,9 +158,7 @@ impl Engine {
         self.offered.extend(tasks.iter().map(|task| self.node.offer(task)));
     }
 
-    fn receive_guest(&mut self, task: TaskRef, usher: Arc<Usher>, role: Role) {
-        let (caller, id) = (usher.caller, usher.id);
-        let guest = Guest::new(task, &usher.into());
+    fn receive_guest(&mut self, caller: LifeId, id: TaskId, mut guest: Guest, role: Role) {
         let has_ended = guest.progress() != Progress::Live;
         self.served.insert((caller, id), Served { guest, role, ended: false });
         if has_ended {

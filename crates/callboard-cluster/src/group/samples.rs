@@ -13,7 +13,7 @@ pub(crate) fn record() -> Bytes {
     store::encode(1, &Venue { hub: 2 })
 }
 
-pub(crate) fn frames(id: TaskId) -> impl Iterator<Item = Frame> {
+pub(crate) fn frames(id: TaskId) -> impl Iterator<Item = Frame<'static>> {
     let entrant = Entrant { name: "g".into(), rank: 1, size: 2 };
     let to_hub = [ToHub::Join { entrant, horizon: 3 }, ToHub::End, ToHub::Break];
     let to_hub = to_hub.into_iter().chain(verbs().map(seated).map(ToHub::Say));

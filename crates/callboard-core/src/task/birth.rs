@@ -67,15 +67,16 @@ fn furnish(
 ) -> (Option<Box<More>>, u64) {
     let (mut extras, mut flags) = (None::<Box<Extras>>, 0);
     if let Some(options) = options {
-        let extras = extras.insert(Box::default());
-        extras.name.clone_from(&options.name);
-        extras.tripwire = options.tripwire();
-        let timed = extras.tripwire.deadline.is_some();
+        let tripwire = options.tripwire();
+        let timed = tripwire.deadline.is_some();
         if timed {
             // Now, so that the panic comes before anything is linked.
             host.assert_time_driver();
         }
-        extras.gate.clone_from(&options.gate);
+        if timed || !tripwire.tokens.is_empty() || options.name.is_some() {
+            let extras = extras.insert(Box::default());
+            (extras.name, extras.tripwire) = (options.name.clone(), tripwire);
+        }
         let inherits =
             options.gate.as_ref().is_some_and(|gate| gate.inherited_deadline().is_some());
         let flag = |flags, wanted| if wanted { flags } else { 0 };
@@ -94,7 +95,9 @@ fn furnish(
         extras.get_or_insert_default().trace = Some(Arc::new(trace));
         flags |= TRACED | WATCHED;
     }
-    (extras.is_some().then(|| Box::new(More { extras, ..More::default() })), flags)
+    let gate = options.and_then(|options| options.gate.clone());
+    let is_needed = extras.is_some() || gate.is_some();
+    (is_needed.then(|| Box::new(More { gate, extras, ..More::default() })), flags)
 }
 
 impl Task<dyn Body> {

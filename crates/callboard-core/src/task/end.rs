@@ -88,12 +88,12 @@ impl Task<dyn Body> {
             let others = links.other_wakers();
             drop(links);
             drop(spent);
-            waiter.into_iter().chain(others).for_each(Waker::wake);
-        } else if let Some(waiter) = waiter {
-            drop(links);
-            waiter.wake();
+            others.into_iter().for_each(Waker::wake);
         } else {
             drop(links);
+        }
+        if let Some(waiter) = waiter {
+            waiter.wake();
         }
     }
 

@@ -25,12 +25,14 @@ pub(super) struct Links {
     pub(super) more: Option<Box<More>>,
 }
 
-/// What a task needs once it has a child, a failure or extras.
+/// What a task needs once it has a child, a failure, a gate or extras.
 #[derive(Default)]
 pub(super) struct More {
     pub(super) children: Children,
     /// For a body that has no [`reins`](Body::reins) of its own.
     pub(super) reins: Reins,
+    /// Every call from another node has one, and seldom anything else.
+    pub(super) gate: Option<Arc<dyn Gate>>,
     pub(super) extras: Option<Box<Extras>>,
 }
 
@@ -50,7 +52,6 @@ pub(super) struct Extras {
     pub(super) trace: Option<Arc<Trace>>,
     pub(super) stamp: Option<Box<Stamp>>,
     pub(super) tripwire: Tripwire,
-    pub(super) gate: Option<Arc<dyn Gate>>,
     pub(super) timer: Option<Pin<Box<Sleep>>>,
     pub(super) retries: u32,
     pub(super) token: Option<CancellationToken>,

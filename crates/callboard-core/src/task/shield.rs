@@ -5,7 +5,7 @@ use std::pin::pin;
 
 use super::Frame;
 use super::record::{Body, Record, Task};
-use super::state::SECTIONS;
+use super::state::{FAILING, SECTIONS};
 
 /// Runs `section` to its end, even if the current task is cancelled meanwhile.
 ///
@@ -63,8 +63,8 @@ impl Drop for Open {
         let mut links = self.0.links.lock();
         links.extras().shields -= 1;
         // The section may have been moved out of the body, which then has no other reason to wake.
-        let runner =
-            self.0.any_failure(&links).is_some().then(|| self.0.take_runner(&mut links)).flatten();
+        let is_failing = self.0.state.load().has(FAILING);
+        let runner = is_failing.then(|| self.0.take_runner(&mut links)).flatten();
         drop(links);
         if let Some(runner) = runner {
             runner.wake();

@@ -103,6 +103,7 @@ pub struct Sent {
     seat: Seat,
     away: Away,
     arguments: Contents,
+    method: &'static Method,
 }
 
 /// A call's place among those that its proxy has sent.
@@ -129,8 +130,8 @@ impl Sent {
     pub(super) fn start(call: &Record, seat: Seat) -> Option<Self> {
         let away = call.start().then(|| Away::new(call))?;
         // They are gone only if the call was evicted as it started.
-        let arguments = Contents(Some(RemoteCall::of(call).slot.take_input()?));
-        Some(Self { seat, away, arguments })
+        let RemoteCall { slot, method, .. } = RemoteCall::of(call);
+        Some(Self { seat, away, arguments: Contents(Some(slot.take_input()?)), method })
     }
 
     fn body(&self) -> &RemoteCall {
@@ -144,7 +145,7 @@ impl Sent {
 
     /// The method that it calls.
     pub fn method(&self) -> &'static Method {
-        self.body().method
+        self.method
     }
 
     /// Its options as of now.
@@ -170,7 +171,7 @@ impl Sent {
 
     /// Ends the call. If it has descendants that `linger`, the result holds its place in the tree.
     pub fn end(self, outcome: Result<Parcel, Failed>, lingers: bool) -> Away {
-        let Self { seat, mut away, arguments } = self;
+        let Self { seat, mut away, arguments, .. } = self;
         // First, so that a caller who sees the result finds the call no longer pending.
         drop((seat, arguments));
         if lingers {
@@ -207,7 +208,7 @@ impl Sent {
     }
 
     fn requeue(self, may_have_run: bool) {
-        let Self { mut seat, away, mut arguments } = self;
+        let Self { mut seat, away, mut arguments, .. } = self;
         let call = away.record();
         let RemoteCall { ticket, slot, begun, .. } = RemoteCall::of(call);
         begun.store(false, Relaxed);

@@ -15,6 +15,8 @@ use crate::task::{Body, Task, TaskHandle, TaskId, TaskRef};
 pub struct Guest {
     task: TaskRef,
     seat: Seat,
+    /// Who is to have the seat, should the task's end leave descendants to wait for.
+    unseated: Option<Waker>,
 }
 
 /// How far a [`Guest`] has come.
@@ -30,10 +32,17 @@ pub enum Progress {
 
 impl Guest {
     /// Follows `task`. From now on, `waker` is woken when its progress changes.
-    pub fn new(task: TaskRef, waker: &Waker) -> Self {
+    pub fn follow(task: TaskRef, waker: &Waker) -> Self {
         let mut seat = Seat::default();
         seat.take(task.record(), waker, None);
-        Self { task, seat }
+        Self { task, seat, unseated: None }
+    }
+
+    /// As [`follow`](Self::follow), for whoever keeps the task's handle until it ends and never
+    /// polls that. It waits in the handle's place, which takes no allocation.
+    pub fn own(task: TaskRef, waker: Waker) -> Self {
+        task.record().register(&waker, None);
+        Self { task, seat: Seat::default(), unseated: Some(waker) }
     }
 
     /// The task's id.
@@ -42,8 +51,12 @@ impl Guest {
     }
 
     /// How far it has come.
-    pub fn progress(&self) -> Progress {
-        let state = self.task.record().state.load();
+    pub fn progress(&mut self) -> Progress {
+        let task = self.task.record();
+        let mut state = task.state.load();
+        if let Some(waker) = self.unseated.take_if(|_| state.only(ENDED | DONE) == ENDED) {
+            state = self.seat.take(task, &waker, None);
+        }
         match (state.has(ENDED), state.has(DONE)) {
             (false, _) => Progress::Live,
             (true, false) => Progress::Lingering,
@@ -80,7 +93,7 @@ impl fmt::Debug for Guest {
 
 impl Task<dyn Body> {
     fn gate(&self) -> Option<Arc<dyn Gate>> {
-        self.links.lock().any_extras()?.gate.clone()
+        self.links.lock().more.as_ref()?.gate.clone()
     }
 
     /// Fails the task unless its gate admits it.
