@@ -186,7 +186,7 @@ pub fn write_reference<A: RemoteActor, S: Serializer>(
 ) -> Result<S::Ok, S::Error> {
     let address = Port::with(|port| {
         let address = port.node.export(actor)?;
-        let mut attached = port.attached.borrow_mut();
+        let mut attached = port.attached();
         attached.actors.push(Held::new(actor));
         attached.addresses.push(address.clone());
         Ok(address)

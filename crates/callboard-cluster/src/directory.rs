@@ -57,13 +57,14 @@ impl Spawn {
             ClusterError::invalid(format!("the spawn's arguments cannot be sent: {why}"))
         })?;
         drop(arguments);
+        let attached = *encoded.attached.unwrap_or_default();
         let record = Record {
             key: random(),
             type_name: A::__SPEC.name.to_owned(),
             blueprint,
             pin: pin.map(str::to_owned),
             arguments: encoded.bytes.into(),
-            references: encoded.attached.addresses.clone(),
+            references: attached.addresses.clone(),
             owner: None,
             running: false,
             restarts: 0,
@@ -76,7 +77,7 @@ impl Spawn {
                  {limit}: pass large values in a call"
             )));
         }
-        Ok(Self { record, attached: encoded.attached })
+        Ok(Self { record, attached })
     }
 }
 

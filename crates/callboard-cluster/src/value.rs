@@ -3,7 +3,7 @@
 //! They are CBOR, which names fields and types. So another version's value is an error that says
 //! what differs, where a format without names would be misread.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -94,7 +94,16 @@ impl io::Write for Bounded {
 #[derive(Debug, Default)]
 pub(crate) struct Encoded {
     pub(crate) bytes: Vec<u8>,
-    pub(crate) attached: Attached,
+    /// Most values hold no reference.
+    pub(crate) attached: Option<Box<Attached>>,
+}
+
+impl Encoded {
+    /// The tasks that it refers to.
+    #[inline]
+    pub(crate) fn tasks(&self) -> &[TaskRef] {
+        self.attached.as_ref().map_or(&[], |attached| &attached.tasks)
+    }
 }
 
 /// What the references in some bytes lead to. It keeps them alive, as the value would.
@@ -108,12 +117,12 @@ pub(crate) struct Attached {
 /// Where references leave and enter a node, while one value is written or read.
 pub(crate) struct Port<'a> {
     pub(crate) node: &'a Arc<Shared>,
-    pub(crate) attached: &'a RefCell<Attached>,
+    attached: &'a RefCell<Option<Box<Attached>>>,
 }
 
 // Apart, so that the node is borrowed: its callers and its engine would fight over its count.
 scoped_tls::scoped_thread_local!(static NODE: Arc<Shared>);
-scoped_tls::scoped_thread_local!(static ATTACHED: RefCell<Attached>);
+scoped_tls::scoped_thread_local!(static ATTACHED: RefCell<Option<Box<Attached>>>);
 
 impl Port<'_> {
     /// Runs `code` with the port of the value that is being written or read, if there is one.
@@ -121,11 +130,16 @@ impl Port<'_> {
         NODE.is_set().then(|| Self::with_open(code))
     }
 
+    /// What the value's references have led to so far.
+    pub(crate) fn attached(&self) -> RefMut<'_, Attached> {
+        RefMut::map(self.attached.borrow_mut(), |it| &mut **it.get_or_insert_default())
+    }
+
     fn with_open<R>(code: impl FnOnce(Port<'_>) -> R) -> R {
         NODE.with(|node| ATTACHED.with(|attached| code(Port { node, attached })))
     }
 
-    fn open<R>(node: &Arc<Shared>, code: impl FnOnce() -> R) -> (R, Attached) {
+    fn open<R>(node: &Arc<Shared>, code: impl FnOnce() -> R) -> (R, Option<Box<Attached>>) {
         thread_local!(static TASKS: Rc<dyn TaskPort> = Rc::new(Tasks));
         let attached = RefCell::default();
         let with_tasks = || TASKS.with(|tasks| with_task_port(tasks, code));
@@ -140,7 +154,7 @@ struct Tasks;
 impl TaskPort for Tasks {
     fn export(&self, task: &TaskRef) -> u64 {
         Port::with_open(|port| {
-            port.attached.borrow_mut().tasks.push(task.clone());
+            port.attached().tasks.push(task.clone());
             port.node.life().id
         })
     }

@@ -259,10 +259,10 @@ impl Engine {
     }
 
     pub(super) fn takes_calls(&self, key: Key, caller: LifeId, watch: TaskId) -> bool {
-        let is_watched = |kept: &Kept| kept.watchers.get(&caller) == Some(&watch);
-        self.resident(key).is_some()
-            && self.kept.get(&key).is_some_and(is_watched)
-            && self.heeds(caller)
+        let takes = |kept: &Kept| {
+            matches!(kept.stay, Stay::Here(_)) && kept.watchers.get(&caller) == Some(&watch)
+        };
+        self.kept.get(&key).is_some_and(takes) && self.heeds(caller)
     }
 
     pub(super) fn obey(&mut self, key: Key, from: LifeId, order: Order) -> Option<Response> {

@@ -3,7 +3,6 @@
 //! Calls go only to a node that has said that the actor is there. They take another way only when
 //! every earlier one has been answered or lost, which keeps them in order through a move.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
@@ -30,8 +29,8 @@ pub(super) struct Outpost {
     route: Route,
     /// How many calls have been sent and not answered.
     in_flight: usize,
-    /// Those of them that are not known to have started, by lane.
-    windows: BTreeMap<Option<usize>, Window>,
+    /// Those of them that are not known to have started.
+    windows: Windows,
     /// How often in a row the actor was not where it should be.
     misses: u32,
     /// Since when no node has answered for the actor.
@@ -44,6 +43,20 @@ pub(super) struct Outpost {
 struct Window {
     calls: usize,
     bytes: usize,
+}
+
+/// One for the calls that run alone, and then one for each lane that has been used.
+#[derive(Default)]
+struct Windows(Vec<Window>);
+
+impl Windows {
+    fn of(&mut self, lane: Option<usize>) -> &mut Window {
+        let index = lane.map_or(0, |lane| lane + 1);
+        if index >= self.0.len() {
+            self.0.resize(index + 1, Window::default());
+        }
+        &mut self.0[index]
+    }
 }
 
 enum Route {
@@ -123,7 +136,7 @@ impl Engine {
             line,
             route: Route::Known,
             in_flight: 0,
-            windows: BTreeMap::new(),
+            windows: Windows::default(),
             misses: 0,
             adrift: Some(Instant::now()),
             obituary: None,
@@ -171,16 +184,17 @@ impl Engine {
         let has_room = |it: &Window| it.calls < WINDOW.calls && it.bytes < WINDOW.bytes;
         while flow == Flow::Open
             && let Some(sent) =
-                outpost.proxy.next(|it| outpost.windows.get(&it).is_none_or(has_room))
+                outpost.proxy.next(|it| has_room(outpost.windows.of(it)))
         {
             let (arguments, mut terms) = (&Outbound::of(&sent).arguments, sent.terms());
             terms.name = terms.name.map(clip);
             let request = Request::Call { actor: key, watch, method: sent.method().name, terms };
             self.post.send(home, &Frame::Request(sent.id(), request), &arguments.bytes);
-            let tasks = arguments.attached.tasks.iter();
-            self.offered.extend(tasks.map(|task| self.node.offer(task)));
+            for (id, offer) in arguments.tasks().iter().map(|task| self.node.offer(task)) {
+                self.offered.insert(id, offer);
+            }
 
-            let window = outpost.windows.entry(sent.method().lane).or_default();
+            let window = outpost.windows.of(sent.method().lane);
             window.calls += 1;
             window.bytes += arguments.bytes.len();
             outpost.in_flight += 1;
@@ -213,7 +227,7 @@ impl Engine {
     fn lighten(&mut self, flight: &mut Flight) -> Option<&mut Outpost> {
         let outpost = self.outposts.get_mut(&flight.actor)?;
         if let Some(weight) = flight.weight.take() {
-            let window = outpost.windows.entry(flight.sent.method().lane).or_default();
+            let window = outpost.windows.of(flight.sent.method().lane);
             window.calls -= 1;
             window.bytes -= weight;
         }

@@ -202,7 +202,7 @@ impl Engine {
             }
             let ended = Response::Ended { failed, lingers: progress == Progress::Lingering };
             self.post.send(caller, &Frame::Response(id, ended), &value.bytes);
-            self.offer(&value.attached.tasks);
+            self.offer(value.tasks());
         } else if progress == Progress::Done {
             self.post.respond(caller, id, Response::Done);
         }

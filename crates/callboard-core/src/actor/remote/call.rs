@@ -106,10 +106,16 @@ pub struct Sent {
     method: &'static Method,
 }
 
-/// A call's place among those that its proxy has sent.
+/// Gives up its place when it is dropped.
 #[derive(Debug)]
 pub(super) struct Seat {
     pub(super) proxy: Arc<Mailbox>,
+    pub(super) place: Place,
+}
+
+/// A call's place among those that its proxy has sent.
+#[derive(Debug)]
+pub(super) struct Place {
     pub(super) slot: Option<usize>,
     /// It still counts as pending, since it may be waiting on the other node.
     pub(super) pending: bool,
@@ -162,9 +168,9 @@ impl Sent {
     /// Notes that the body runs.
     pub fn begin(&mut self) {
         self.body().begun.store(true, Relaxed);
-        if self.seat.pending {
+        if self.seat.place.pending {
             let mut inner = self.seat.proxy.lock();
-            inner.count_sent(&mut self.seat.pending, false);
+            inner.count_sent(&mut self.seat.place.pending, false);
             self.seat.proxy.unlock(inner);
         }
     }
@@ -219,7 +225,7 @@ impl Sent {
             // Under one lock, so that the proxy never looks idle.
             let proxy = &ticket.home;
             let mut inner = proxy.lock();
-            inner.vacate(&mut seat);
+            inner.vacate(proxy, &mut seat.place);
             proxy.unlock(proxy.requeue(inner, call, may_have_run));
         }
     }
@@ -227,11 +233,10 @@ impl Sent {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        if self.slot.is_some() {
-            let proxy = self.proxy.clone();
-            let mut inner = proxy.lock();
-            inner.vacate(self);
-            proxy.unlock(inner);
+        if self.place.slot.is_some() {
+            let mut inner = self.proxy.lock();
+            inner.vacate(&self.proxy, &mut self.place);
+            self.proxy.unlock(inner);
         }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::call::{Seat, Sent};
+use super::call::{Place, Seat, Sent};
 use super::{AnyActor, Held, Profile, Wire};
 use crate::System;
 use crate::actor::life::Stop;
@@ -91,7 +91,8 @@ impl Proxy {
             inner.count_sent(&mut pending, true);
             // Nobody is told: the call is as pending as it was.
             drop(inner);
-            if let Some(sent) = Sent::start(&call, Seat { proxy: proxy.clone(), slot, pending }) {
+            let seat = Seat { proxy: proxy.clone(), place: Place { slot, pending } };
+            if let Some(sent) = Sent::start(&call, seat) {
                 return Some(sent);
             }
         }
@@ -164,10 +165,10 @@ impl fmt::Debug for Proxy {
 
 impl Inner {
     /// Takes a call from among those that have been sent.
-    pub(super) fn vacate(&mut self, seat: &mut Seat) {
-        self.count_sent(&mut seat.pending, false);
-        if let Some(slot) = seat.slot.take() {
-            self.queue.release(Some(seat.proxy.spec.lanes.len()), slot);
+    pub(super) fn vacate(&mut self, proxy: &Mailbox, place: &mut Place) {
+        self.count_sent(&mut place.pending, false);
+        if let Some(slot) = place.slot.take() {
+            self.queue.release(Some(proxy.spec.lanes.len()), slot);
         }
     }
 

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{Failed, Fault, Relay, Strike, Terms};
 use crate::task::state::{
-    ENDED, FAILING, RAN, REF, RELAYS, SHIELDED, STARTED, SWEEPS, SYNC, TRIPWIRE, UNFORCIBLE,
+    ENDED, FAILING, RAN, REF, RELAYS, SHIELDED, STARTED, SWEEPS, SYNC, TIMED, TRIPWIRE, UNFORCIBLE,
 };
 use crate::task::{Birth, Body, Record, TaskId, TaskRef, TaskState};
 
@@ -57,7 +57,7 @@ impl Away {
         Terms {
             name: name.map(|name| name.to_string()),
             timeout: state.has(TRIPWIRE).then(|| task.own_deadline()).flatten().map(left),
-            inherited: task.deadline().map(left),
+            inherited: state.has(TIMED).then(|| task.deadline()).flatten().map(left),
             outlives: detached || state.has(SHIELDED),
             sweeps: state.has(SWEEPS),
         }
