@@ -45,7 +45,7 @@ struct Window {
     bytes: usize,
 }
 
-/// One for the calls that run alone, and then one for each lane that has been used.
+/// One for the calls that run alone, and then one for each lane up to the highest asked about.
 #[derive(Default)]
 struct Windows(Vec<Window>);
 
@@ -183,8 +183,7 @@ impl Engine {
         }
         let has_room = |it: &Window| it.calls < WINDOW.calls && it.bytes < WINDOW.bytes;
         while flow == Flow::Open
-            && let Some(sent) =
-                outpost.proxy.next(|it| has_room(outpost.windows.of(it)))
+            && let Some(sent) = outpost.proxy.next(|it| has_room(outpost.windows.of(it)))
         {
             let (arguments, mut terms) = (&Outbound::of(&sent).arguments, sent.terms());
             terms.name = terms.name.map(clip);

@@ -14,7 +14,7 @@ use crate::address::Key;
 use crate::endpoint::{Accepted, Harvest, Inbound, bad_message};
 use crate::frame::{Answer, Frame, Question, Request, Response, clip, clip_fault};
 use crate::membership::{LifeId, Standing};
-use crate::shared::{Agent, Shared, lock};
+use crate::shared::{Agent, lock};
 use crate::value::Encoded;
 
 /// A task of this node that another waits for.
@@ -192,7 +192,7 @@ impl Engine {
                 && caller != self.life.id
                 && let Some(Failed { fault, started }) = &failed
                 && self.node.is_draining()
-                && (fault.is_shutdown() || *fault == leaving(&self.node))
+                && served.guest.was_cut_short()
             {
                 let fault = Fault { kind: TaskErrorKind::Shutdown, ..fault.clone() };
                 let response =
@@ -234,12 +234,12 @@ impl Engine {
 
     /// Cancels every call that other nodes, or this one, have made here.
     pub(crate) fn cancel_served(&mut self) {
-        let strike = Strike { fault: leaving(&self.node), recursive: true, force: false };
+        let reason = format!("node {:?} is leaving the cluster", self.node.name);
         let mut calls: Vec<_> = self.served.values().filter(|served| served.is_call()).collect();
         // Newest first, or the end of each would start the next.
         calls.sort_by_key(|served| std::cmp::Reverse(served.guest.id()));
         for served in calls {
-            served.guest.strike(&strike);
+            served.guest.cut_short(&reason);
         }
     }
 
@@ -274,8 +274,4 @@ impl Engine {
         };
         Some(Response::Answer(answer))
     }
-}
-
-fn leaving(node: &Shared) -> Fault {
-    Fault::new(TaskErrorKind::Cancelled, format!("node {:?} is leaving the cluster", node.name))
 }

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{System, TaskInfo};
 use crate::actor::{ActorId, Directory, ExitReason, Mailbox, Stop};
-use crate::task::{Eviction, Failure, Frame, Task, TaskErrorKind, TaskId, TaskRef, cancel_all};
+use crate::task::{Eviction, Failure, Frame, Task, TaskId, TaskRef, cancel_all};
 use crate::util::unless;
 
 /// What [`System::shutdown`] had to cut short. It prints as one line, with the counts.
@@ -159,9 +159,7 @@ impl Shutdown {
             !above.any(|ancestor| ids.contains(&ancestor.id))
         };
         let roots: Vec<_> = live.into_iter().map(|(task, _)| task).filter(is_root).collect();
-        let reason = Failure::shutting_down().detail.as_deref().map(str::to_owned);
-        let failure = Failure::new(TaskErrorKind::Cancelled, reason);
-        cancel_all(roots.clone(), &failure);
+        cancel_all(roots.clone(), &Failure::closing(Failure::shutting_down().detail.clone()));
 
         let struck = listed.into_iter().filter(|(task, _)| task.record().is_cancelled());
         self.cancelled.extend(struck.map(|(_, info)| info));

@@ -61,17 +61,26 @@ pub(crate) struct Failure {
     pub(crate) detail: Option<Arc<str>>,
     /// Who is behind it, if it is a cancel.
     pub(crate) by: Canceller,
+    /// Whether it is a cancel by this system's shutdown or this node's leaving. Its reason cannot
+    /// tell, since a user may give the same one.
+    pub(super) is_closing: bool,
     source: Option<Arc<dyn Error + Send + Sync>>,
 }
 
 impl Failure {
     pub(crate) fn new(kind: TaskErrorKind, detail: impl Into<Option<String>>) -> Arc<Self> {
         let detail = detail.into().map(Arc::from);
-        Arc::new(Self { kind, detail, by: Canceller::System, source: None })
+        Arc::new(Self { kind, detail, by: Canceller::System, is_closing: false, source: None })
     }
 
     pub(super) fn cancel(by: Canceller, reason: Option<String>) -> Arc<Self> {
-        Arc::new(Self { kind: by.kind(), detail: reason.map(Arc::from), by, source: None })
+        let detail = reason.map(Arc::from);
+        Arc::new(Self { kind: by.kind(), detail, by, is_closing: false, source: None })
+    }
+
+    pub(crate) fn closing(reason: Option<Arc<str>>) -> Arc<Self> {
+        let (kind, by) = (TaskErrorKind::Cancelled, Canceller::System);
+        Arc::new(Self { kind, detail: reason, by, is_closing: true, source: None })
     }
 
     pub(crate) fn caused_by(
@@ -80,7 +89,7 @@ impl Failure {
         source: impl Error + Send + Sync + 'static,
     ) -> Arc<Self> {
         let (detail, by) = (Some(detail.into()), Canceller::System);
-        Arc::new(Self { kind, detail, by, source: Some(Arc::new(source)) })
+        Arc::new(Self { kind, detail, by, is_closing: false, source: Some(Arc::new(source)) })
     }
 
     pub(super) fn panicked(panic: &Panic) -> Arc<Self> {

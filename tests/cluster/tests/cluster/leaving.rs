@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use callboard::TaskErrorKind::Shutdown;
+use callboard::TaskErrorKind::{Cancelled, Shutdown};
 use callboard::cluster::ClusterErrorKind;
-use callboard::{ActorOptions, ExitReason, System};
+use callboard::{ActorOptions, Cancel, ExitReason, System, cancel_with};
 use callboard_cluster_tests::{Board, Worker, eventually};
 
 use crate::{assert_says, cluster, failure, mortal_cluster};
@@ -68,6 +68,26 @@ tests! {
             cluster.board.note("go").await;
             assert_ne!(running.await.unwrap(), home);
             assert_eq!(queued.await.unwrap(), 1);
+        }
+    }
+
+    async fn a_cancel_whose_reason_reads_like_the_nodes_own_is_not_retried() {
+        let mut cluster = cluster(&["a"]).await;
+        let worker = cluster.worker(&ActorOptions::new().max_restarts(1).max_task_retries(1)).await;
+        let reasons = ["the system is shutting down", "node \"a\" is leaving the cluster"];
+        let calls = reasons.map(|reason| worker.stand_again(reason.into()));
+        for reason in reasons {
+            cluster.board.until(reason).await;
+        }
+        cluster.process("a").tell("leave 120000");
+        eventually(async || {
+            cluster.node.list_nodes().await.unwrap().iter().find(|node| node.leaving).map(drop)
+        })
+        .await;
+        for (reason, call) in reasons.into_iter().zip(calls) {
+            // Not through the handle, so that only the actor's node knows of the cancel.
+            cancel_with(&cluster.board.started(reason).await, Cancel::new().reason(reason)).unwrap();
+            assert_eq!(failure(call.await), (Cancelled, true));
         }
     }
 

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{Failed, Fault, Gate, Strike};
 use crate::task::state::{DONE, ENDED, FAILING, GATED, RAN};
 use crate::task::waiters::Seat;
-use crate::task::{Body, Task, TaskHandle, TaskId, TaskRef};
+use crate::task::{Body, Failure, Task, TaskErrorKind, TaskHandle, TaskId, TaskRef};
 
 /// Follows a task and its subtree without a Tokio task of its own, and never runs it.
 pub struct Guest {
@@ -76,6 +76,17 @@ impl Guest {
     /// Applies a cancel from another node.
     pub fn strike(&self, strike: &Strike) {
         self.task.record().cancel(&strike.fault.failure(), strike.recursive, strike.force);
+    }
+
+    /// Cancels it and its subtree, because this node is leaving.
+    pub fn cut_short(&self, reason: &str) {
+        self.task.record().cancel(&Failure::closing(Some(reason.into())), true, false);
+    }
+
+    /// Whether a task that has failed did so only because this node is leaving or shutting down.
+    pub fn was_cut_short(&self) -> bool {
+        let failure = self.task.record().failure();
+        failure.is_closing || failure.kind == TaskErrorKind::Shutdown
     }
 }
 

@@ -37,12 +37,6 @@ impl Fault {
         Self { kind, detail: Some(detail.into()) }
     }
 
-    /// Whether it is the system's shutdown that has refused, cancelled or abandoned the task.
-    pub fn is_shutdown(&self) -> bool {
-        self.kind == TaskErrorKind::Shutdown
-            || self.detail == Self::of(&Failure::shutting_down()).detail
-    }
-
     fn of(failure: &Failure) -> Self {
         Self { kind: failure.kind, detail: failure.detail.as_deref().map(str::to_owned) }
     }
