@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use crate::address::Address;
 use crate::frame::{
-    About, Answer, Exit, Frame, Holders, Interest, Order, Question, Request, Response,
+    About, Answer, Exit, Frame, Holders, Interest, Order, Question, Request, Response, clip,
 };
 use crate::group::Venue;
 use crate::link::{Arrival, Link, Packet, Segment};
@@ -187,6 +187,18 @@ fn what_is_written_is_read_back() {
 fn a_record_of_another_format_is_refused_by_its_number() {
     let error = store::decode::<Claim>(&[2, 0]).unwrap_err().to_string();
     assert!(error.contains("it has format 2, and this node knows format 1"), "{error}");
+}
+
+#[test]
+fn a_packet_of_another_format_is_not_read() {
+    let packet = |format| [[format].as_slice(), &[0; 32]].concat();
+    assert!(Packet::decode(&packet(1)).is_ok());
+    assert!(Packet::decode(&packet(2)).is_err());
+}
+
+#[test]
+fn a_long_text_is_cut_between_characters() {
+    assert_eq!(clip("€".repeat(1 << 20)), "€".repeat((64 << 10) / 3));
 }
 
 #[test]

@@ -10,9 +10,13 @@ use crate::meter::{allocations, live_bytes};
 const COUNT: usize = 10_000;
 
 /// Checks the allocations for each awaited call, both with and without a parent.
-async fn assert_allocations(each: usize, call: fn(&CounterRef, u64) -> TaskHandle<u64>) {
+async fn assert_allocations<R: Send + 'static>(
+    each: usize,
+    start: fn() -> R,
+    call: fn(&R, u64) -> TaskHandle<u64>,
+) {
     let measure = move || async move {
-        let counter = spawn(Counter::default());
+        let counter = start();
         call(&counter, 1).await.unwrap();
         let before = allocations();
         for _ in 0..COUNT {
@@ -29,7 +33,22 @@ async fn assert_allocations(each: usize, call: fn(&CounterRef, u64) -> TaskHandl
 
 #[apply(isolated)]
 async fn a_plain_call_allocates_once() {
-    assert_allocations(1, CounterRef::add).await;
+    assert_allocations(1, || spawn(Counter::default()), CounterRef::add).await;
+}
+
+struct Tally(u64);
+
+#[callboard::actor(remote)]
+impl Tally {
+    fn add(&mut self, by: u64) -> u64 {
+        self.0 += by;
+        self.0
+    }
+}
+
+#[apply(isolated)]
+async fn a_local_call_to_an_actor_that_could_be_remote_allocates_once() {
+    assert_allocations(1, || spawn(Tally(0)), TallyRef::add).await;
 }
 
 #[apply(isolated)]
@@ -48,7 +67,7 @@ async fn a_plain_call_of_one_word_takes_at_most_120_bytes() {
 
 #[apply(isolated)]
 async fn an_async_call_allocates_twice() {
-    assert_allocations(2, CounterRef::add_async).await;
+    assert_allocations(2, || spawn(Counter::default()), CounterRef::add_async).await;
 }
 
 #[apply(isolated)]

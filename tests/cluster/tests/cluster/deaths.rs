@@ -136,6 +136,18 @@ tests! {
         assert_eq!(running.await.unwrap(), new);
     }
 
+    async fn a_node_that_thaws_drops_the_body_that_it_was_running() {
+        let mut cluster = mortal_cluster(&["a"]).await;
+        let dir = tempfile::tempdir().unwrap();
+        let until = async |file| eventually(async || dir.path().join(file).exists().then_some(())).await;
+        let running = cluster.worker_on("a").await.stand_on_disk(dir.path().into());
+        until("entered a").await;
+        cluster.process("a").set_frozen(true);
+        assert_eq!(failure(running.await), (ActorDied, true));
+        cluster.process("a").set_frozen(false);
+        until("left a").await;
+    }
+
     async fn calls_run_once_and_in_order_through_a_restart_of_the_server() {
         let mut cluster = cluster(&["a"]).await;
         let worker = cluster.worker_on("a").await;

@@ -115,41 +115,6 @@ tests! {
         assert_eq!(worker.depth(nest(250)).await.unwrap(), 250);
     }
 
-    async fn a_malformed_answer_fails_its_call_with_the_cause() {
-        let mut cluster = cluster(&["a"]).await;
-        let client = async_nats::connect(cluster.urls()).await.unwrap();
-        let mut seen = client.subscribe("callboard.*.inbox.*").await.unwrap();
-        client.request("$JS.API.INFO", "".into()).await.unwrap();
-        let worker = cluster.worker_on("a").await;
-        assert_eq!(worker.echo("first".into()).await.unwrap(), "first");
-        cluster.process("a").set_frozen(true);
-        let call = worker.echo("second".into());
-
-        // Stands in for `a`, whose stream goes on from where the caller has read to.
-        let mut earlier = Vec::new();
-        let request = loop {
-            let message = seen.next().await.unwrap();
-            if message.payload.ends_with(b"second") {
-                break message.payload;
-            }
-            earlier.push(message);
-        };
-        let (caller, frozen) = (&request[1..9], &request[9..17]);
-        let answers = earlier.iter().filter(|it| &it.payload[9..17] == caller);
-        let end = |packet: &[u8]| u64::from_be_bytes(packet[17..25].try_into().unwrap()) + packet.len() as u64 - 33;
-        let last = answers.max_by_key(|it| end(&it.payload)).unwrap();
-        // A response to the call's id, of a kind that does not exist.
-        let id: u64 = call.id().to_string().parse().unwrap();
-        let frame = postcard::to_stdvec(&(1_u8, id, 127_u8)).unwrap();
-        let length = u32::try_from(frame.len()).unwrap().to_be_bytes();
-        let packet = [&[1], frozen, caller, &end(&last.payload).to_be_bytes(), &[0; 8], &length, &frame];
-        client.publish(last.subject.clone(), packet.concat().into()).await.unwrap();
-
-        let error = call.await.unwrap_err();
-        assert_eq!((error.kind(), error.started()), (BadMessage, true));
-        assert_says(error, "a message is malformed");
-    }
-
     async fn a_node_outlives_malformed_and_repeated_messages() {
         let cluster = cluster(&["a"]).await;
         let client = async_nats::connect(cluster.urls()).await.unwrap();

@@ -27,6 +27,7 @@ mod joining;
 mod leaving;
 mod listing;
 mod placement;
+mod stand_in;
 
 use std::fmt::Debug;
 use std::path::Path;
