@@ -202,7 +202,11 @@ fn building() -> Vec<Workload> {
     };
     vec![
         build("build", "a clean build of the counter example", |contender, _| {
-            async move { builds::clean(contender) }.boxed()
+            async move { builds::clean(contender, builds::Features::Default) }.boxed()
+        })
+        .rounds(3),
+        build("build-lean", "the same, without default features", |contender, _| {
+            async move { builds::clean(contender, builds::Features::Needed) }.boxed()
         })
         .rounds(3),
         build("rebuild", "an edit to an actor with 50 methods", |contender, _| {

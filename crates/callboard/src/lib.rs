@@ -39,10 +39,13 @@
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
+#[cfg(feature = "collectives")]
 pub mod collectives;
 #[cfg(feature = "dashboard")]
 pub mod dashboard;
+#[cfg(feature = "pipeline")]
 pub mod pipeline;
+#[cfg(feature = "shutdown")]
 pub mod shutdown;
 
 pub use callboard_core::*;
@@ -52,5 +55,5 @@ pub use callboard_macros::actor;
 
 #[doc(hidden)]
 pub mod __private;
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "pipeline", feature = "shutdown"))]
 mod manual;

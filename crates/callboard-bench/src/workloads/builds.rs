@@ -12,8 +12,17 @@ use crate::contender::Contender;
 
 const METHODS: u64 = 50;
 
+/// Which of its features a library is built with.
+#[derive(Clone, Copy)]
+pub(crate) enum Features {
+    /// Only those that the program needs.
+    Needed,
+    Default,
+}
+
 /// What differs between the two libraries' programs.
 struct Dialect {
+    /// Its line in a manifest, up to the choice of default features.
     dependency: &'static str,
     counter: &'static str,
     /// Up to the first method.
@@ -24,7 +33,7 @@ struct Dialect {
 }
 
 const CALLBOARD: Dialect = Dialect {
-    dependency: r#"callboard = { path = "../../../crates/callboard" }"#,
+    dependency: r#"callboard = { path = "../../../crates/callboard""#,
     counter: include_str!("../../../../examples/counter.rs"),
     opening: "struct Wide(u64);\n#[callboard::actor]\nimpl Wide {",
     method_attribute: "",
@@ -32,9 +41,8 @@ const CALLBOARD: Dialect = Dialect {
     call: |method| format!("wide.add{method}(1)"),
 };
 
-/// Without its `tracing` feature, which is the lighter build.
 const KAMEO: Dialect = Dialect {
-    dependency: r#"kameo = { version = "0.22", default-features = false, features = ["macros"] }"#,
+    dependency: r#"kameo = { version = "0.22", features = ["macros"]"#,
     counter: include_str!("builds/kameo_counter.rs"),
     opening: "#[derive(kameo::Actor)]\nstruct Wide(u64);\n#[kameo::messages]\nimpl Wide {",
     method_attribute: "#[message]",
@@ -43,8 +51,8 @@ const KAMEO: Dialect = Dialect {
 };
 
 /// Milliseconds to build the counter example and all that it depends on.
-pub(crate) fn clean(contender: Contender) -> f64 {
-    let package = Package::create(contender);
+pub(crate) fn clean(contender: Contender, features: Features) -> f64 {
+    let package = Package::create(contender, features);
     package.write("src/bin/counter.rs", package.dialect.counter);
     package.cargo(&["clean"]);
     package.cargo(&["fetch"]);
@@ -55,7 +63,7 @@ pub(crate) fn clean(contender: Contender) -> f64 {
 
 /// Milliseconds to build an actor again after an edit to one of its methods.
 pub(crate) fn again(contender: Contender) -> f64 {
-    let package = Package::create(contender);
+    let package = Package::create(contender, Features::Needed);
     let build = |bonus| {
         package.write("src/bin/wide.rs", &package.dialect.wide_actor(bonus));
         let (millis, output) = package.build_and_run("wide");
@@ -95,17 +103,19 @@ struct Package {
 }
 
 impl Package {
-    fn create(contender: Contender) -> Self {
+    fn create(contender: Contender, features: Features) -> Self {
         let dialect = if contender.is_callboard() { &CALLBOARD } else { &KAMEO };
         let root = Path::new(crate::WORKSPACE).join(format!("target/builds/{contender}"));
         fs::create_dir_all(root.join("src/bin")).expect("`target` is writable");
         let package = Self { root, dialect };
         // Cargo builds a dependency incrementally only if it is named by a path, as ours is here.
         let manifest = format!(
-            "[workspace]\n[package]\nname = \"program\"\nedition = \"2024\"\n[dependencies]\n{}\n\
+            "[workspace]\n[package]\nname = \"program\"\nedition = \"2024\"\n[dependencies]\n\
+             {}, default-features = {} }}\n\
              tokio = {{ version = \"1\", features = [\"macros\", \"rt-multi-thread\", \"time\"] }}\n\
              [profile.dev.package.\"*\"]\nincremental = false\n",
-            dialect.dependency
+            dialect.dependency,
+            matches!(features, Features::Default),
         );
         package.write("Cargo.toml", &manifest);
         package.write("Cargo.lock", include_str!("../../../../Cargo.lock"));
