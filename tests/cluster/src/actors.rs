@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::future::pending;
 use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use callboard::cluster::{Node, NodeOptions};
@@ -12,19 +11,24 @@ use callboard::{
     ActorOptions, TaskError, TaskOptions, TaskRef, cancel, context, spawn, spawn_blocking,
 };
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 
 use crate::faults::Ledger;
 use crate::{Player, eventually};
 
-pub(crate) static NODE: OnceLock<Node> = OnceLock::new();
+/// An actor can be placed here before `join` has returned, so those that use this wait for it.
+pub(crate) static NODE: SetOnce<Node> = SetOnce::const_new();
 
 /// Joins as the one node of a process that builds the tests' actors.
 pub async fn worker_node(options: NodeOptions) -> &'static Node {
-    let worker = |board| async move { Ok::<_, String>(Worker { board, total: 0 }) };
+    let worker = |board| async move {
+        NODE.wait().await;
+        Ok::<_, String>(Worker { board, total: 0 })
+    };
     let node =
         options.builds(worker).builds(Ledger::open).builds(Player::new).join().await.unwrap();
-    NODE.get_or_init(|| node)
+    NODE.set(node).unwrap();
+    NODE.wait().await
 }
 
 /// Notes that any node can post, and wait for. A note that the test has yet to post is a gate.

@@ -46,8 +46,8 @@ pub struct Player {
 }
 
 impl Player {
-    #[allow(clippy::unused_async)]
     pub(crate) async fn new(board: BoardRef) -> Result<Self, String> {
+        NODE.wait().await;
         Ok(Self { board, comm: None })
     }
 
