@@ -33,7 +33,7 @@ impl System {
     /// Ends every task and actor, taking at most twice `grace`.
     ///
     /// 1. Timers stop, and whatever is submitted from outside any task or hook is refused with
-    ///    [`Shutdown`](TaskErrorKind::Shutdown), from now on and for good.
+    ///    [`Shutdown`](crate::TaskErrorKind::Shutdown), from now on and for good.
     /// 2. Accepted work, starts that are under way, and what they submit, have `grace` to finish.
     /// 3. The rest is cancelled, and has half of another `grace` for its cleanups to call actors.
     /// 4. Actors stop one at a time, newest first, so each `on_stop` can call older actors. An
