@@ -1,6 +1,7 @@
 //! The actors that the tests steer.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::fs::File;
 use std::future::pending;
 use std::path::PathBuf;
@@ -8,7 +9,8 @@ use std::time::Duration;
 
 use callboard::cluster::{Node, NodeOptions};
 use callboard::{
-    ActorOptions, TaskError, TaskOptions, TaskRef, cancel, context, spawn, spawn_blocking,
+    ActorOptions, SharedHandle, TaskError, TaskHandle, TaskOptions, TaskRef, cancel, context,
+    spawn, spawn_blocking,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::{SetOnce, watch};
@@ -86,6 +88,21 @@ impl BoardRef {
     async fn stand(&self, tag: &str) {
         let _ = self.enter(tag.to_owned(), context::current().unwrap()).await;
         let _ = self.wait_for("go".to_owned(), 1).await;
+    }
+
+    /// Posts the value of `child`, even if its parent `tag` has been cancelled by then.
+    fn witness<T>(&self, tag: &str, child: TaskHandle<T>) -> SharedHandle<T>
+    where
+        T: Clone + Debug + Send + Sync + 'static,
+    {
+        let child = child.shared();
+        let (board, tag, watched) = (self.clone(), tag.to_owned(), child.clone());
+        tokio::spawn(async move {
+            if let Ok(value) = watched.await {
+                drop(board.post(format!("{tag} got {value:?}")));
+            }
+        });
+        child
     }
 }
 
@@ -199,6 +216,20 @@ impl Worker {
         pending::<()>().await;
     }
 
+    /// Cancels itself, which its caller does not hear of, and waits at the gate all the same.
+    #[call(retry, shielded)]
+    pub async fn call_off_first(&self, tag: String) {
+        cancel(&context::current().unwrap(), false);
+        self.board.stand(&tag).await;
+    }
+
+    /// Cancels itself once something else has.
+    #[call(retry, cooperative)]
+    pub async fn call_off_second(&self, tag: String) {
+        self.board.stand(&tag).await;
+        cancel(&context::current().unwrap(), false);
+    }
+
     /// Makes a call after it has been cancelled, and notes how that went.
     #[call(cooperative)]
     pub async fn call_when_cancelled(&self, other: WorkerRef) {
@@ -221,10 +252,12 @@ impl Worker {
         let _ = self.board.enter(tag.clone(), context::current().unwrap()).await;
         let (board, name) = (self.board.clone(), format!("{tag} blocking"));
         let blocking = spawn_blocking(move || {
-            let _ = board.enter(name, context::current().unwrap()).blocking_get();
+            let _ = board.enter(name.clone(), context::current().unwrap()).blocking_get();
             let _ = board.wait_for("go".to_owned(), 1).blocking_get();
+            name
         });
-        let _ = tokio::join!(blocking, other.stand(format!("{tag} call")));
+        let call = other.stand(format!("{tag} call"));
+        let _ = tokio::join!(self.board.witness(&tag, blocking), self.board.witness(&tag, call));
     }
 
     /// Calls the next of `rest`. The last one waits at the gate.
@@ -234,8 +267,8 @@ impl Worker {
             self.board.stand(&tag).await;
             return Ok(1);
         };
-        self.board.enter(tag, context::current().unwrap()).await?;
-        Ok(next.chain(rest).await?? + 1)
+        self.board.enter(tag.clone(), context::current().unwrap()).await?;
+        Ok(self.board.witness(&tag, next.chain(rest)).await?? + 1)
     }
 
     /// Returns at once, and leaves two calls to `other` running.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::record::{Body, Record, Task};
 use super::state::{
-    CANCEL_BELOW, COMMITTED, ENDED, EVICTED, FAILING, FORCE_BELOW, NO_CLEANUP, SPARED, STARTED,
-    Snapshot, UNFORCIBLE, WATCHED,
+    CANCEL_BELOW, COMMITTED, ENDED, EVICTED, FAILING, FORCE_BELOW, GATED, NO_CLEANUP, SPARED,
+    STARTED, Snapshot, UNFORCIBLE, WATCHED,
 };
 use super::walk::{Reach, Walk};
 use super::{AsTask, Canceller, Failure, TaskErrorKind, TaskId, TaskRef};
@@ -133,6 +133,10 @@ pub(crate) fn cancel_all(roots: Vec<TaskRef>, failure: &Arc<Failure>) {
 
 impl Task<dyn Body> {
     pub(super) fn cancel(self: &Arc<Self>, failure: &Arc<Failure>, recursive: bool, force: bool) {
+        // Such a call has no parent, so every cancel of it begins here.
+        if self.state.load().has(GATED) && !failure.is_closing {
+            self.links.lock().extras().called_off = true;
+        }
         let mut walk = Walk::default();
         walk.cancel(TaskRef::new(self), failure, recursive, force);
         walk.finish(failure, recursive, force);

@@ -54,6 +54,8 @@ pub(super) struct Extras {
     pub(super) tripwire: Tripwire,
     pub(super) timer: Option<Pin<Box<Sleep>>>,
     pub(super) retries: u32,
+    /// Somebody has cancelled this call from another node, even if that is not its first cause.
+    pub(super) called_off: bool,
     pub(super) token: Option<CancellationToken>,
     pub(super) cleanups: Cleanups,
     /// How many `shield` sections are open.

@@ -160,6 +160,10 @@ tests! {
         for child in spared {
             assert_eq!(end_of(&child).await, TaskState::Finished);
         }
+        for index in (1..10).step_by(2) {
+            cluster.board.until(&format!("{index} got \"{index} blocking\"")).await;
+            cluster.board.until(&format!("{index} got \"b\"")).await;
+        }
     }
 
     async fn a_chain_over_four_nodes_ends_whole_or_only_at_its_head() {
@@ -176,6 +180,8 @@ tests! {
             assert_eq!(failure(head.await), (Cancelled, true));
             if !recursive {
                 cluster.board.note("go").await;
+                // Each link adds one to the value of the next.
+                cluster.board.until("link 3 got Ok(3)").await;
             }
             subtree.await;
             for link in ["link 2", "link 1", "link 0"] {

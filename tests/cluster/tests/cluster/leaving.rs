@@ -2,12 +2,27 @@
 
 use std::time::Duration;
 
-use callboard::TaskErrorKind::{Cancelled, Shutdown};
+use callboard::TaskErrorKind::{BadMessage, Cancelled, Shutdown};
 use callboard::cluster::ClusterErrorKind;
-use callboard::{ActorOptions, Cancel, ExitReason, System, cancel_with};
-use callboard_cluster_tests::{Board, Worker, eventually};
+use callboard::{ActorOptions, Cancel, ExitReason, System, TaskId, cancel_with};
+use callboard_cluster_tests::{Board, Cluster, Worker, eventually};
 
 use crate::{assert_says, cluster, failure, mortal_cluster};
+
+async fn until_sent(cluster: &Cluster, call: TaskId, node: &str) {
+    eventually(async || {
+        let tasks = cluster.node.list_tasks().await.unwrap();
+        tasks.iter().find(|task| task.id == call && task.runs_on == node).map(drop)
+    })
+    .await;
+}
+
+async fn until_one_leaves(cluster: &Cluster) {
+    eventually(async || {
+        cluster.node.list_nodes().await.unwrap().iter().find(|node| node.leaving).map(drop)
+    })
+    .await;
+}
 
 tests! {
     async fn accepted_calls_finish_and_later_ones_follow_the_actor_to_another_node() {
@@ -17,16 +32,9 @@ tests! {
             let home = worker.home().await.unwrap();
             let (running, queued) = (worker.stand("call".into()), worker.add(5));
             cluster.board.until("call").await;
-            eventually(async || {
-                let tasks = cluster.node.list_tasks().await.unwrap();
-                tasks.iter().find(|task| task.id == queued.id() && task.runs_on == home).map(drop)
-            })
-            .await;
+            until_sent(&cluster, queued.id(), &home).await;
             cluster.process(&home).tell(command);
-            eventually(async || {
-                cluster.node.list_nodes().await.unwrap().iter().find(|node| node.leaving).map(drop)
-            })
-            .await;
+            until_one_leaves(&cluster).await;
             let later: Vec<_> = (0..100).map(|_| worker.add(1)).collect();
             cluster.board.note("go").await;
 
@@ -80,15 +88,41 @@ tests! {
             cluster.board.until(reason).await;
         }
         cluster.process("a").tell("leave 120000");
-        eventually(async || {
-            cluster.node.list_nodes().await.unwrap().iter().find(|node| node.leaving).map(drop)
-        })
-        .await;
+        until_one_leaves(&cluster).await;
         for (reason, call) in reasons.into_iter().zip(calls) {
             // Not through the handle, so that only the actor's node knows of the cancel.
             cancel_with(&cluster.board.started(reason).await, Cancel::new().reason(reason)).unwrap();
             assert_eq!(failure(call.await), (Cancelled, true));
         }
+    }
+
+    async fn a_call_that_is_cancelled_before_or_after_being_cut_short_is_not_retried() {
+        let mut cluster = cluster(&["a", "b"]).await;
+        let worker = cluster.worker(&ActorOptions::new().max_restarts(1).max_task_retries(1)).await;
+        let home = worker.home().await.unwrap();
+        let calls = [worker.call_off_first("call".into()), worker.call_off_second("call".into())];
+        cluster.board.wait_for("call".into(), 2).await.unwrap();
+        cluster.command(&home, "leave 2000").await;
+        cluster.board.note("go").await;
+        for call in calls {
+            assert!(call.await.unwrap_err().started());
+        }
+        assert_ne!(worker.home().await.unwrap(), home);
+        assert_eq!(cluster.board.seen("call").await, 2);
+    }
+
+    async fn a_result_that_cannot_be_sent_fails_only_its_call_during_a_drain() {
+        let mut cluster = cluster(&["a"]).await;
+        let worker = cluster.worker_on("a").await;
+        let _holder = (worker.stand("call".into()), worker.add(1));
+        let (too_deep, last) = (worker.nest(1000), worker.add(1));
+        until_sent(&cluster, last.id(), "a").await;
+        cluster.process("a").tell("leave 120000");
+        until_one_leaves(&cluster).await;
+        cluster.board.note("go").await;
+        assert_eq!(failure(too_deep.await), (BadMessage, true));
+        assert_eq!(last.await.unwrap(), 2);
+        assert_eq!(worker.join().await, ExitReason::Shutdown);
     }
 
     async fn an_actor_that_only_a_spawns_arguments_refer_to_outlasts_a_move_and_a_long_wait() {
@@ -118,10 +152,7 @@ tests! {
         let call = worker.look_up("worker".into());
         cluster.board.until("looking").await;
         cluster.process("a").tell("leave 120000");
-        eventually(async || {
-            cluster.node.list_nodes().await.unwrap().iter().find(|node| node.leaving).map(drop)
-        })
-        .await;
+        until_one_leaves(&cluster).await;
         cluster.board.note("go").await;
         assert_eq!(call.await.unwrap(), worker);
     }

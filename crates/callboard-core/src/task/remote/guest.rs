@@ -83,10 +83,13 @@ impl Guest {
         self.task.record().cancel(&Failure::closing(Some(reason.into())), true, false);
     }
 
-    /// Whether a task that has failed did so only because this node is leaving or shutting down.
+    /// Whether it has failed only because this node is leaving or shutting down.
     pub fn was_cut_short(&self) -> bool {
-        let failure = self.task.record().failure();
-        failure.is_closing || failure.kind == TaskErrorKind::Shutdown
+        let task = self.task.record();
+        let links = task.links.lock();
+        let is_the_nodes = |it: Arc<Failure>| it.is_closing || it.kind == TaskErrorKind::Shutdown;
+        task.any_failure(&links).is_some_and(is_the_nodes)
+            && !links.any_extras().is_some_and(|extras| extras.called_off)
     }
 }
 
