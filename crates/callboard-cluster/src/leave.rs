@@ -8,7 +8,7 @@ use callboard_core::__private::{Spec, State, hook};
 use callboard_core::{Actor, ActorOptions, ActorRef, ExitReason};
 use futures_util::StreamExt;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::engine::{Condition, Engine, Event};
 use crate::error::Result;
@@ -20,15 +20,13 @@ pub(crate) struct Sources {
     pub(crate) events: mpsc::UnboundedReceiver<Event>,
     pub(crate) inbox: Subscriber,
     pub(crate) vacancies: Subscriber,
-    /// Requests to leave, each with its grace period.
-    pub(crate) farewells: mpsc::UnboundedReceiver<Duration>,
 }
 
 /// Runs the node until it has left.
 pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources) -> Result<()> {
     let sentry = ActorOptions::new().keep_alive().spawn(Sentry(node.clone()))?;
     node.sentry.get_or_init(|| sentry.id());
-    let Sources { mut events, mut inbox, mut vacancies, mut farewells } = sources;
+    let Sources { mut events, mut inbox, mut vacancies } = sources;
     let (mut engine, node) = (Engine::new(node.clone()), node.clone());
     let left = node.left.clone().drop_guard();
     node.runtime.clone().spawn(async move {
@@ -40,8 +38,8 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
         // A task of its own, so that the engine's wakes poll nothing else.
         let leaving = node.clone();
         let leave = node.runtime.spawn(async move {
-            let grace = farewells.recv().await.unwrap_or_default();
-            drain(&leaving, grace).await;
+            drop(leaving.grace.subscribe().wait_for(Option::is_some).await);
+            drain(&leaving).await;
         });
         tokio::select! {
             biased;
@@ -59,29 +57,60 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
     Ok(())
 }
 
-async fn drain(node: &Arc<Shared>, grace: Duration) {
+impl Shared {
+    /// Has the node leave. Of several grace periods, the shortest counts.
+    pub(crate) fn send_off(&self, grace: Duration) {
+        self.grace.send_modify(|it| *it = Some(it.unwrap_or(grace).min(grace)));
+    }
+
+    fn grace(&self) -> Duration {
+        self.grace.borrow().unwrap_or_default()
+    }
+}
+
+async fn drain(node: &Arc<Shared>) {
     node.draining.cancel();
-    let _ = timeout(grace, until(node, Engine::is_idle)).await;
+    let begun = Instant::now();
+    // An actor that came later would miss the hand-over, and count as crashed.
+    let _ = timeout(node.beat(), until(node, Engine::is_taking_nothing)).await;
+    within(node, || node.grace().saturating_sub(begun.elapsed()), until(node, Engine::is_idle))
+        .await;
     node.run(Engine::cancel_served);
 
     let agent = Agent { node: node.clone(), life: node.life() };
     let placed = agent.consult(|engine| engine.placed()).await.unwrap_or_default();
+    let cut = Instant::now();
     let stop = async {
         // An actor that is stuck in a call would hold up the older ones for all of the time.
-        let _ = timeout(grace / 2, until(node, Engine::serves_no_call)).await;
+        let half = || (node.grace() / 2).saturating_sub(cut.elapsed());
+        within(node, half, until(node, Engine::serves_no_call)).await;
         for actor in placed.iter().rev() {
             actor.shut_down();
             actor.join().await;
         }
     };
-    let _ = timeout(grace, stop).await;
-    // With any that were being taken meanwhile.
+    within(node, || node.grace().saturating_sub(cut.elapsed()), stop).await;
     node.run(|engine| {
         engine.placed().iter().for_each(|actor| actor.kill(ExitReason::Shutdown));
         engine.release_proxies();
         engine.release_kept();
     });
-    let _ = timeout(node.beat(), until(node, |it| it.keeps_nothing() && it.is_flushed())).await;
+    // A large value that is on its way may use what the calls have left of their grace.
+    while timeout(node.beat(), until(node, Engine::is_settled)).await.is_err()
+        && begun.elapsed() < node.grace()
+        && agent.consult(|engine| engine.is_backed_up()).await == Some(true)
+    {}
+}
+
+/// Gives `work` the time that is `left`, which is asked again whenever the grace changes.
+async fn within(node: &Shared, left: impl Fn() -> Duration, work: impl Future<Output = ()>) {
+    let mut graces = node.grace.subscribe();
+    let time = async { while timeout(left(), graces.changed()).await.is_ok() {} };
+    tokio::select! {
+        biased;
+        () = work => {}
+        () = time => {}
+    }
 }
 
 async fn until(node: &Shared, condition: Condition) {
@@ -94,12 +123,6 @@ async fn until(node: &Shared, condition: Condition) {
 /// stops it after them, and waits while it leaves.
 struct Sentry(Arc<Shared>);
 
-impl Sentry {
-    fn send_off(&self) {
-        let _ = self.0.farewells.send(Duration::ZERO);
-    }
-}
-
 impl Actor for Sentry {
     type Ref = Box<ActorRef<Self>>;
 
@@ -110,7 +133,7 @@ impl Actor for Sentry {
         on_start: None,
         on_stop: Some(|state, _| {
             let this = state.exclusive::<Self>();
-            this.send_off();
+            this.0.send_off(Duration::ZERO);
             hook(this.0.left.cancelled())
         }),
     };
@@ -123,6 +146,6 @@ impl Actor for Sentry {
 /// For when it is killed.
 impl Drop for Sentry {
     fn drop(&mut self) {
-        self.send_off();
+        self.0.send_off(Duration::ZERO);
     }
 }

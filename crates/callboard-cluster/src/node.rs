@@ -164,18 +164,21 @@ impl Node {
     /// Drains the node and takes it out of the cluster. The program's own actors and tasks go on.
     ///
     /// 1. It takes no new actor, and new calls from other nodes wait there.
-    /// 2. Calls to and from it have `grace` to finish, as have its ranks and the groups whose hub
-    ///    it has. Calls that it still serves are then cut short, and go to the actor's next home
-    ///    if they have not started or are `retry`.
+    /// 2. Calls to and from it have `grace` to finish, as have the groups whose hub it has, and its
+    ///    ranks, so drop their communicators first. Calls that it still serves are then cut short,
+    ///    and go to the actor's next home if they have not started or are `retry`.
     /// 3. Its actors have another `grace` to stop, newest first, and are then killed. Those with a
     ///    restart left start again on another node, without using it up.
-    /// 4. It tells the others, so that none waits for its lease to run out. If NATS cannot be
-    ///    reached, this takes up to 0.7 leases.
+    /// 4. Results have a fifth of a lease to arrive, and large ones the rest of the first `grace`.
+    /// 5. It tells the others, so that none waits for its lease to run out. If NATS cannot be
+    ///    reached, this takes up to half a lease.
     ///
-    /// [`System::shutdown`](callboard_core::System::shutdown) does all this too. Once the future
-    /// has been polled, the node leaves even if it is dropped.
+    /// Once the future has been polled, the node leaves even if it is dropped. If this is called
+    /// again, the shortest `grace` counts, from the first call.
+    /// [`System::shutdown`](callboard_core::System::shutdown) gives calls and actors its own grace,
+    /// and then leaves with none.
     pub async fn leave(&self, grace: Duration) {
-        let _ = self.0.farewells.send(grace);
+        self.0.send_off(grace);
         self.0.left.cancelled().await;
     }
 }

@@ -169,7 +169,6 @@ impl NodeOptions {
         })
         .await?;
 
-        let (farewell, farewells) = mpsc::unbounded_channel();
         let node = Arc::new(Shared {
             name,
             cluster,
@@ -180,7 +179,7 @@ impl NodeOptions {
             subjects,
             client,
             events: sender,
-            farewells: farewell,
+            grace: watch::Sender::new(None),
             lives: watch::Sender::new(life),
             registry: Mutex::default(),
             market: Market::default(),
@@ -193,7 +192,7 @@ impl NodeOptions {
         for (resource, amount) in &self.resources {
             node.system.add_resource(resource, *amount);
         }
-        leave::start(&node, membership, Sources { events, inbox, vacancies, farewells })?;
+        leave::start(&node, membership, Sources { events, inbox, vacancies })?;
         Ok(Node(node))
     }
 

@@ -36,8 +36,8 @@ pub(crate) struct Shared {
     pub(crate) client: Client,
     pub(crate) store: Store,
     pub(crate) events: mpsc::UnboundedSender<Event>,
-    /// Asks the node to leave, with a grace period.
-    pub(crate) farewells: mpsc::UnboundedSender<Duration>,
+    /// The grace period, once the node has been asked to leave.
+    pub(crate) grace: watch::Sender<Option<Duration>>,
     /// The latest life, which may have ended.
     pub(crate) lives: watch::Sender<Arc<Life>>,
     pub(crate) registry: Mutex<Registry>,

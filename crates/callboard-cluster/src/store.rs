@@ -8,7 +8,7 @@
 
 use std::error::Error;
 use std::fmt::Display;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_nats::jetstream::message::{PublishMessage, StreamMessage};
@@ -71,6 +71,11 @@ impl Store {
     ) -> Option<Entry<Result<T>>> {
         let message = self.read(pattern, Some(after)).await?;
         Some(Entry { revision: message.sequence, value: decode(&message.payload) })
+    }
+
+    /// When the slot was last written, by the server's clock.
+    pub(crate) async fn written_at(&self, slot: &Slot) -> Option<SystemTime> {
+        Some(self.read(slot, None).await?.time.into())
     }
 
     /// Writes `value` if the slot is empty, and returns its revision.

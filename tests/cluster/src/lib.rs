@@ -9,6 +9,7 @@
 
 mod actors;
 mod cluster;
+mod detour;
 pub mod faults;
 mod player;
 mod process;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 pub use actors::{Board, BoardRef, Nest, Worker, WorkerRef, worker_node};
 pub use cluster::{Cluster, SHORT_LEASE, Setup};
+pub use detour::detour;
 pub use player::{Player, PlayerRef, Told};
 pub use process::Process;
 pub use server::{Server, free_port};

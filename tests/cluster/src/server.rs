@@ -1,6 +1,6 @@
 //! `nats-server` on loopback.
 
-use std::net::{TcpListener, UdpSocket};
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::process::Command;
 
 use tempfile::{NamedTempFile, TempDir};
@@ -55,8 +55,12 @@ impl Server {
         servers
     }
 
+    pub fn address(&self) -> SocketAddr {
+        ([127, 0, 0, 1], self.port).into()
+    }
+
     pub fn url(&self) -> String {
-        format!("nats://127.0.0.1:{}", self.port)
+        format!("nats://{}", self.address())
     }
 
     pub fn set_frozen(&self, frozen: bool) {

@@ -133,10 +133,13 @@ impl Engine {
 
     /// Those who watched the actor wait here go on watching, and what they have said stands.
     fn keep(&mut self, key: Key, generation: u64, stay: Stay, holders: Holders) {
-        if let Some(Kept { generation, stay: Stay::Here(_) | Stay::Ended(_), .. }) =
-            self.kept.get(&key)
-        {
-            self.dismiss(key, *generation, None);
+        if let Some(earlier) = self.kept.get(&key) {
+            match earlier.stay {
+                Stay::Waiting(Vagrant { end: Some(_), .. }) => {}
+                // Its end was ordered too late. Whoever watches anew gives that order again.
+                Stay::Waiting(_) => self.dismiss(key, earlier.generation, Some(self.life.id)),
+                Stay::Here(_) | Stay::Ended(_) => self.dismiss(key, earlier.generation, None),
+            }
         }
         let mut kept = match self.kept.remove(&key) {
             Some(earlier) => Kept { generation, stay, ..earlier },
@@ -200,9 +203,10 @@ impl Engine {
     }
 
     pub(crate) fn is_wanted_elsewhere(&self, key: Key) -> bool {
-        self.kept.get(&key).is_some_and(|kept| {
+        let is_wanted = |kept: &Kept| {
             kept.grace.is_some() || kept.holders.iter().any(|&holder| holder != self.life.id)
-        })
+        };
+        self.kept.get(&key).is_some_and(is_wanted) || self.has_passed_on(key)
     }
 
     /// Stops answering for an actor that has moved, and may be at `to`.
@@ -307,7 +311,7 @@ impl Engine {
     }
 
     /// Whether no actor's record names this node any more.
-    pub(crate) fn keeps_nothing(&self) -> bool {
+    pub(super) fn keeps_nothing(&self) -> bool {
         self.kept.values().all(|kept| kept.generation == 0 || matches!(kept.stay, Stay::Ended(_)))
     }
 

@@ -66,12 +66,16 @@ pub(crate) struct Engine {
     asked: IdMap<TaskId, asking::Asked>,
     outposts: HashMap<Key, outpost::Outpost>,
     served: IdMap<(LifeId, TaskId), serving::Served>,
+    /// How many it has ever served.
+    arrivals: u64,
     /// Tasks that another node has been told of, and until when it may ask to follow them.
     offered: HashMap<TaskId, (TaskRef, Instant)>,
     kept: HashMap<Key, kept::Kept>,
-    hubs: Hubs,
     /// How many of those the cluster has placed here.
     load: usize,
+    /// How many more it has accepted, whose records are being written.
+    taking: usize,
+    hubs: Hubs,
     /// The proxies that have changed in this turn by the engine's own doing.
     due: Vec<Key>,
     awaited: Vec<(Condition, oneshot::Sender<()>)>,
@@ -88,10 +92,12 @@ impl Engine {
             asked: IdMap::default(),
             outposts: HashMap::new(),
             served: IdMap::default(),
+            arrivals: 0,
             offered: HashMap::new(),
             kept: HashMap::new(),
-            hubs: Hubs::default(),
             load: 0,
+            taking: 0,
+            hubs: Hubs::default(),
             due: Vec::new(),
             awaited: Vec::new(),
         };
@@ -257,6 +263,7 @@ impl Engine {
         self.abandon_served(|_| true, &fault);
         self.lose_asked(|_| true, &fault);
         self.offered.clear();
+        self.taking = 0;
         self.hubs = Hubs::default();
     }
 
@@ -281,6 +288,10 @@ impl Engine {
         self.awaited.push((condition, met));
     }
 
+    pub(crate) fn is_taking_nothing(&self) -> bool {
+        self.taking == 0
+    }
+
     pub(crate) fn serves_no_call(&self) -> bool {
         !self.served.values().any(serving::Served::is_call)
     }
@@ -292,9 +303,14 @@ impl Engine {
             && self.is_in_no_group()
     }
 
-    /// Whether all that it has said has arrived.
-    pub(crate) fn is_flushed(&self) -> bool {
-        self.post.is_flushed()
+    /// Whether no record names this node, and no message to or from it is on its way.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.keeps_nothing() && self.post.is_flushed() && !self.is_backed_up()
+    }
+
+    /// Whether part of a message has yet to be sent, or to arrive.
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.post.is_backed_up()
     }
 }
 

@@ -341,7 +341,16 @@ impl Engine {
             self.post.request(watch.home, watch.id, Request::Order(key, note));
             self.asked.remove(&watch.id);
         }
+        // If the actor is here, it must not look unwanted until that note has come round.
+        if self.has_passed_on(key) {
+            self.extend_grace(key);
+        }
         self.close_proxy(key, reason);
+    }
+
+    /// Whether this node's reference to the actor has gone into a message or a record.
+    pub(super) fn has_passed_on(&self, key: Key) -> bool {
+        self.outposts.get(&key).is_some_and(|outpost| outpost.line.passed_on.load(SeqCst))
     }
 
     pub(crate) fn note_passed_on(&self, keys: &[Key]) {

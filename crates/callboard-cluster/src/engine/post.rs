@@ -188,6 +188,10 @@ impl Post {
         self.active.is_empty()
     }
 
+    pub(super) fn is_backed_up(&self) -> bool {
+        self.peers.values().any(|peer| peer.link.is_backed_up())
+    }
+
     pub(super) fn is_flushed(&self) -> bool {
         self.loopback.is_empty() && self.peers.values().all(|peer| peer.link.is_flushed())
     }

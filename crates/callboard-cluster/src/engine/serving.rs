@@ -21,6 +21,8 @@ use crate::value::Encoded;
 pub(super) struct Served {
     pub(super) guest: Guest,
     role: Role,
+    /// Higher for a later one, which a task's id need not be.
+    arrival: u64,
     /// Whether its end has been reported.
     ended: bool,
 }
@@ -160,7 +162,9 @@ impl Engine {
 
     fn receive_guest(&mut self, caller: LifeId, id: TaskId, mut guest: Guest, role: Role) {
         let has_ended = guest.progress() != Progress::Live;
-        self.served.insert((caller, id), Served { guest, role, ended: false });
+        self.arrivals += 1;
+        let served = Served { guest, role, arrival: self.arrivals, ended: false };
+        self.served.insert((caller, id), served);
         if has_ended {
             self.progress(caller, id);
         }
@@ -237,7 +241,7 @@ impl Engine {
         let reason = format!("node {:?} is leaving the cluster", self.node.name);
         let mut calls: Vec<_> = self.served.values().filter(|served| served.is_call()).collect();
         // Newest first, or the end of each would start the next.
-        calls.sort_by_key(|served| std::cmp::Reverse(served.guest.id()));
+        calls.sort_by_key(|served| std::cmp::Reverse(served.arrival));
         for served in calls {
             served.guest.cut_short(&reason);
         }
@@ -251,9 +255,13 @@ impl Engine {
                 if fits { Answer::Load(self.load) } else { Answer::No }
             }
             Question::Take { revision, record, holders } => {
-                let done =
-                    move |engine: &mut Self, response| engine.post.respond(from, id, response);
-                return self.agent().take(revision, *record, holders, done);
+                let done = move |engine: &mut Self, response| {
+                    engine.taking -= 1;
+                    engine.post.respond(from, id, response);
+                };
+                let refusal = self.agent().take(revision, *record, holders, done);
+                self.taking += usize::from(refusal.is_none());
+                return refusal;
             }
             Question::IsOpen(actor) => self.is_open(actor, from),
             Question::Keep(actor) if self.extend_grace(actor) => Answer::Yes,

@@ -56,7 +56,8 @@ impl Node {
     /// # Errors
     ///
     /// - [`InvalidArgument`](crate::ClusterErrorKind::InvalidArgument) if `size` is not 1 to 1,024,
-    ///   `rank` is not below it, or another rank has given another size.
+    ///   `rank` is not below it, another rank has given another size, or `name` does not have 1 to
+    ///   255 bytes.
     /// - [`NameTaken`](crate::ClusterErrorKind::NameTaken) if another holds this rank.
     /// - [`Unavailable`](crate::ClusterErrorKind::Unavailable) if the hub's node dies meanwhile.
     ///

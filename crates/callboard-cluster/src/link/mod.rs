@@ -147,6 +147,11 @@ impl Link {
         self.outgoing.is_empty()
     }
 
+    /// Whether it has bytes that it could not send yet, or only part of a frame.
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.sent < self.outgoing.len() || !self.incoming.is_empty()
+    }
+
     /// Whether ticks mean nothing to it.
     pub(crate) fn is_at_rest(&self) -> bool {
         self.is_flushed() && self.unreported == 0

@@ -17,6 +17,8 @@ use crate::subjects::Slot;
 
 /// More than the store needs to elect a leader.
 const GRACE: Duration = Duration::from_secs(10);
+/// How often entering may use up half of the lease, before that is taken to be the rule.
+const SLOW_TRIES: u32 = 5;
 
 pub(super) struct Enrolment {
     pub(super) life: Arc<Life>,
@@ -29,14 +31,11 @@ impl Desk {
     pub(super) async fn enrol(&mut self) -> Result<Enrolment> {
         let Member { name, term, .. } = self.application.member.clone();
         let slot = Slot::lease(&name);
-        // First, so that the roster's size takes nothing from the lease.
-        let mut roster = Arc::default();
+        let (mut roster, mut slow) = (Arc::default(), 0);
         loop {
-            let found = answered(async {
-                self.catch_up(&mut roster).await;
-                self.store.get::<Claim>(&slot).await
-            });
-            let found = found.await??;
+            // First, so that the roster's size takes nothing from the lease.
+            while answered(self.read_member(&mut roster)).await? {}
+            let found = answered(self.store.get::<Claim>(&slot)).await??;
             if let Some(holder) = found.as_ref().filter(|it| !self.tokens.contains(&it.value.token))
                 && !self.outwait(&slot, holder).await?
             {
@@ -61,7 +60,16 @@ impl Desk {
             };
             self.tokens = vec![token];
             if lease.left().is_none_or(|left| left < term / 2) {
-                continue;
+                slow += 1;
+                if slow < SLOW_TRIES {
+                    continue;
+                }
+                let message = format!(
+                    "the cluster's store takes {:.1?} to enter a node, which is too slow for a \
+                     lease of {term:?}: set a longer one with `NodeOptions::lease`",
+                    asked.elapsed()
+                );
+                return Err(ClusterError::new(ClusterErrorKind::Unavailable, message));
             }
             let (asks, refreshes) = mpsc::unbounded_channel();
             let life = Arc::new(Life {

@@ -185,17 +185,24 @@ impl Desk {
     /// Reads what is new. Returns whether there was anything.
     async fn catch_up(&self, roster: &mut Arc<roster::Roster>) -> bool {
         let before = roster.cursor;
-        while let Some(entry) = self.store.next(&Slot::members(), roster.cursor).await {
-            let (roster, revision) = (Arc::make_mut(roster), entry.revision);
-            match entry.value {
-                Ok(value) => roster.note(Entry { revision, value }),
-                Err(error) => {
-                    tracing::warn!(%error, "a member of the cluster is left out");
-                    roster.cursor = revision;
-                }
+        while self.read_member(roster).await {}
+        roster.cursor != before
+    }
+
+    /// Reads the next record, if there is one.
+    async fn read_member(&self, roster: &mut Arc<roster::Roster>) -> bool {
+        let Some(entry) = self.store.next(&Slot::members(), roster.cursor).await else {
+            return false;
+        };
+        let (roster, revision) = (Arc::make_mut(roster), entry.revision);
+        match entry.value {
+            Ok(value) => roster.note(Entry { revision, value }),
+            Err(error) => {
+                tracing::warn!(%error, "a member of the cluster is left out");
+                roster.cursor = revision;
             }
         }
-        roster.cursor != before
+        true
     }
 
     async fn announce(&self) {

@@ -1,7 +1,7 @@
 //! Noticing that other nodes have died.
 //!
 //! Each node reads the leases of the next few on the ring of lives, so the traffic for each stays
-//! the same as the cluster grows. Times are its own: no clocks are compared.
+//! the same as the cluster grows. Times are its own: no two nodes' clocks are compared.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -85,18 +85,21 @@ impl Desk {
 
     /// Keeps the store from growing with every name that a node has ever had.
     async fn clear_graves(&self, life: &Life) {
+        drop(life.rosters().wait_for(|roster| roster.is_eldest(life.id)).await);
+        // Ages go by the server's clock, since no node need live for as long as a grave is kept.
+        let own = Slot::lease(&self.application.member.name);
         loop {
-            let horizon = life.roster().cursor;
-            sleep(KEPT_FOR).await;
-            let mut cursor = 0;
-            while life.roster().is_eldest(life.id)
-                && let Some(entry) = self.store.next::<Member>(&Slot::members(), cursor).await
-                && entry.revision <= horizon
-            {
+            let (now, mut cursor) = (self.store.written_at(&own).await, 0);
+            while let Some(entry) = self.store.next::<Member>(&Slot::members(), cursor).await {
                 cursor = entry.revision;
                 let Some(member) = entry.value.ok().filter(|it| it.stage == Stage::Gone) else {
                     continue;
                 };
+                let then = self.store.written_at(&Slot::member(&member.name)).await;
+                let age = now.zip(then).and_then(|(now, then)| now.duration_since(then).ok());
+                if age.is_none_or(|age| age < KEPT_FOR) {
+                    break;
+                }
                 if let Ok(Some(Entry { revision, value: Claim { term: None, .. } })) =
                     self.store.get(&Slot::lease(&member.name)).await
                 {
@@ -104,6 +107,7 @@ impl Desk {
                 }
                 self.store.delete(cursor).await;
             }
+            sleep(KEPT_FOR).await;
         }
     }
 }

@@ -4,18 +4,11 @@ use std::time::Duration;
 
 use callboard::TaskErrorKind::{BadMessage, Cancelled, Shutdown};
 use callboard::cluster::ClusterErrorKind;
-use callboard::{ActorOptions, Cancel, ExitReason, System, TaskId, cancel_with};
+use callboard::{ActorOptions, Cancel, ExitReason, System, cancel_with};
 use callboard_cluster_tests::{Board, Cluster, Worker, eventually};
+use futures::FutureExt;
 
-use crate::{assert_says, cluster, failure, mortal_cluster};
-
-async fn until_sent(cluster: &Cluster, call: TaskId, node: &str) {
-    eventually(async || {
-        let tasks = cluster.node.list_tasks().await.unwrap();
-        tasks.iter().find(|task| task.id == call && task.runs_on == node).map(drop)
-    })
-    .await;
-}
+use crate::{assert_says, cluster, failure, mortal_cluster, one_lease, until_sent};
 
 async fn until_one_leaves(cluster: &Cluster) {
     eventually(async || {
@@ -79,6 +72,36 @@ tests! {
         }
     }
 
+    async fn calls_that_are_cut_short_in_their_queue_keep_their_order() {
+        let mut cluster = cluster(&["a", "b"]).await;
+        let worker = cluster.worker(&ActorOptions::new().max_restarts(1)).await;
+        let home = worker.home().await.unwrap();
+        let _holder = worker.stand("call".into());
+        let mut calls = Vec::new();
+        for _ in 0..10 {
+            calls.extend((0..100).map(|_| worker.add(1)));
+            // Between two batches, the node's engine may change its thread.
+            until_sent(&cluster, calls.last().unwrap().id(), &home).await;
+        }
+        cluster.command(&home, "leave 0").await;
+        for (call, total) in calls.into_iter().zip(1..) {
+            assert_eq!(call.await.unwrap(), total);
+        }
+    }
+
+    async fn a_shorter_grace_or_a_shutdown_cuts_an_endless_one_short() {
+        let cluster = cluster(&[]).await;
+        let other = callboard::cluster::NodeOptions::new(cluster.urls(), "test").join().await.unwrap();
+        let mut held = Vec::new();
+        for node in [&cluster.node, &other] {
+            held.push(node.communicator(node.name(), 0, 1).await.unwrap());
+            assert!(node.leave(Duration::MAX).now_or_never().is_none());
+        }
+        other.leave(Duration::ZERO).await;
+        System::current().shutdown(Duration::MAX).await;
+        assert_eq!(cluster.node.list_nodes().await.unwrap_err().kind(), ClusterErrorKind::Shutdown);
+    }
+
     async fn a_cancel_whose_reason_reads_like_the_nodes_own_is_not_retried() {
         let mut cluster = cluster(&["a"]).await;
         let worker = cluster.worker(&ActorOptions::new().max_restarts(1).max_task_retries(1)).await;
@@ -131,17 +154,11 @@ tests! {
         let options = ActorOptions::new().max_restarts(1).resource("gpu", 1);
         cluster.command("a", "resource gpu").await;
         let worker = cluster.node.spawn::<Worker>(&options, board).await.unwrap();
-        // Such an actor ends after one lease, which is how the test waits that long.
-        let clock = cluster.worker_on("b").await;
-        let one_lease = async || {
-            let exit = clock.spawn_local().await.unwrap().join();
-            exit.await;
-        };
         worker.ready().await.unwrap();
-        one_lease().await;
+        one_lease(&cluster, "b").await;
         cluster.command("a", "leave 60000").await;
-        one_lease().await;
-        one_lease().await;
+        one_lease(&cluster, "b").await;
+        one_lease(&cluster, "b").await;
         cluster.command("b", "resource gpu").await;
         worker.note("the board is alive".into()).await.unwrap();
     }

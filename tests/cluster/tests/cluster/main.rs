@@ -20,12 +20,14 @@ mod access;
 mod calls;
 mod cancel;
 mod deaths;
+mod distance;
 mod faults;
 mod groups;
 mod input;
 mod joining;
 mod leaving;
 mod listing;
+mod moving;
 mod placement;
 mod stand_in;
 
@@ -34,8 +36,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use callboard::cluster::{ClusterErrorKind, NodeOptions};
-use callboard::{TaskError, TaskErrorKind, TaskRef, TaskState};
-use callboard_cluster_tests::{Cluster, SHORT_LEASE, Setup};
+use callboard::{TaskError, TaskErrorKind, TaskId, TaskRef, TaskState};
+use callboard_cluster_tests::{Cluster, SHORT_LEASE, Setup, eventually};
 
 fn program() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_node"))
@@ -68,6 +70,20 @@ async fn assert_refused(options: NodeOptions, kind: ClusterErrorKind, advice: &s
     let error = options.join().await.unwrap_err();
     assert_eq!(error.kind(), kind, "{error}");
     assert_says(error, advice);
+}
+
+async fn until_sent(cluster: &Cluster, call: TaskId, node: &str) {
+    eventually(async || {
+        let tasks = cluster.node.list_tasks().await.unwrap();
+        tasks.iter().find(|task| task.id == call && task.runs_on == node).map(drop)
+    })
+    .await;
+}
+
+/// Waits for the end of an actor on `node` whose only reference was sent away and dropped.
+async fn one_lease(cluster: &Cluster, node: &str) {
+    let exit = cluster.worker_on(node).await.spawn_local().await.unwrap().join();
+    exit.await;
 }
 
 async fn end_of(task: &TaskRef) -> TaskState {

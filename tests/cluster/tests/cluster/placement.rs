@@ -1,8 +1,9 @@
 //! Where actors run, and their names.
 
 use callboard::cluster::ClusterErrorKind::{InvalidArgument, NameTaken, NotFound, WrongType};
+use callboard::cluster::NodeOptions;
 use callboard::{ActorOptions, ExitReason, TaskState};
-use callboard_cluster_tests::{Board, Worker};
+use callboard_cluster_tests::{Board, Server, Worker};
 use futures::future::join_all;
 
 use crate::{assert_says, cluster};
@@ -51,6 +52,17 @@ tests! {
         let exit = cluster.worker(&options).await.join();
         assert_eq!(exit.await, ExitReason::Stopped);
         assert_eq!(cluster.node.get_actor::<Worker>("waiting").await.unwrap_err().kind(), NotFound);
+    }
+
+    async fn an_order_holds_while_a_node_places_the_actor_on_itself() {
+        let server = Server::start(&["--jetstream"]).await;
+        let options = NodeOptions::new(server.url(), "test");
+        let node = options.builds(async |()| Ok::<_, String>(Board::default())).join().await.unwrap();
+        for reason in [ExitReason::Killed, ExitReason::Stopped].iter().cycle().take(100) {
+            let board = node.spawn::<Board>(&ActorOptions::new(), ()).await.unwrap();
+            if *reason == ExitReason::Killed { board.kill() } else { board.stop() }
+            assert_eq!(board.join().await, *reason);
+        }
     }
 
     async fn a_spawn_that_cannot_be_met_says_why() {

@@ -170,6 +170,10 @@ impl Inner {
         if let Some(slot) = place.slot.take() {
             self.queue.release(Some(proxy.spec.lanes.len()), slot);
         }
+        // A proxy has no worker to do this.
+        if self.queue.is_idle() {
+            self.queue.shrink();
+        }
     }
 
     /// Sets whether a sent call counts as pending, which `counted` remembers.
