@@ -13,8 +13,17 @@ use crate::monitor::Monitor;
 use crate::transport::{Local, Transport};
 use crate::wait::Waiter;
 
+/// The size of the largest group. A larger one is taken for a mistake, such as `0 - 1`.
+pub const MAX_RANKS: usize = 65_536;
+
 /// Makes a group of `size` ranks. The communicator at index `i` is that of rank `i`.
+///
+/// # Panics
+///
+/// If `size` is over 65,536.
+#[track_caller]
 pub fn group(size: usize) -> Vec<Communicator> {
+    assert!(size <= MAX_RANKS, "a group can have at most {MAX_RANKS} ranks, not {size}");
     let hub = Arc::new(Hub::new((0..size).collect(), (0..size).map(|_| Monitor::new()).collect()));
     let readers = (0..size).map(|rank| Reader::new(Arc::clone(&hub), rank));
     readers.map(|r| Communicator::new(r, Settings::default(), Followers::default())).collect()

@@ -68,6 +68,7 @@ pub use transport::{Carries, Local, Transport};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::abort_handle::AbortHandle;
+    pub use crate::communicator::MAX_RANKS;
     pub use crate::monitor::Monitor;
     pub use crate::remote::{Downlink, Notice, Relay, Request, Violation, connect};
     pub use crate::transport::{Codec, Sealed};

@@ -28,7 +28,7 @@ pub enum GraphErrorKind {
     Circle,
     /// One name is given two types, or a stage with declared outputs also returns a value.
     WrongType,
-    /// A stage has no ranks, or reads its own rank's value from a stage of another width.
+    /// A stage has no ranks or too many, or reads its own rank's value from one of another width.
     WrongWidth,
 }
 

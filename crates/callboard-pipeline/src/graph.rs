@@ -6,6 +6,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use callboard_collectives::__private::MAX_RANKS;
+
 use crate::GraphErrorKind::{Circle, Duplicate, Unknown, WrongType, WrongWidth};
 use crate::key::{Need, Port};
 use crate::schedule::Schedule;
@@ -164,6 +166,8 @@ impl Graph {
 fn check_alone(stage: &Stage) -> Result<(), GraphError> {
     let (kind, problem) = if stage.ranks == 0 {
         (WrongWidth, "has no ranks".to_owned())
+    } else if stage.ranks > MAX_RANKS {
+        (WrongWidth, format!("has {} ranks, and the limit is {MAX_RANKS}", stage.ranks))
     } else if let Some(name) = repeated(stage.inputs.iter().map(|need| &need.port.name)) {
         (Duplicate, format!("declares the input {name:?} twice"))
     } else if let Some(name) = repeated(stage.outputs.iter().map(|port| &port.name)) {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use callboard_collectives::__private::AbortHandle;
+use callboard_collectives::__private::{AbortHandle, MAX_RANKS};
 use callboard_collectives::{Communicator, group};
 use callboard_core::{
     Cancel, CancellationToken, TaskError, TaskHandle, TaskOptions, cancel_with, context,
@@ -23,7 +23,7 @@ const GRACE: Duration = Duration::from_secs(1);
 ///
 /// The ranks are the children of the task that is returned, so one recursive cancel ends them all.
 /// When the handle resolves, every rank has ended, unless the cancel was forced. Each rank runs its
-/// own clone of `body`, so put large captures in an [`Arc`].
+/// own clone of `body`, so put large captures in an [`Arc`]. With a `size` of 0, nothing runs.
 ///
 /// When a rank returns an error, panics or is cancelled, the group fails, and every wait in it ends
 /// with an error that names that rank. The result is that first failure, not one of these
@@ -34,7 +34,7 @@ const GRACE: Duration = Duration::from_secs(1);
 ///
 /// # Panics
 ///
-/// Outside a Tokio runtime.
+/// Outside a Tokio runtime, or if `size` is over 65,536.
 ///
 /// ```
 /// use callboard::collectives::spawn_ranks;
@@ -69,11 +69,12 @@ where
 ///
 /// A cancel fails the group, which ends the ranks' waits. Between waits, a rank should check
 /// [`is_cancelled`](context::is_cancelled). Ranks that wait for each other need a thread each, and
-/// the pool has 512 by default.
+/// the pool has 512 by default. With fewer threads than ranks they wait for ever, so raise the
+/// runtime's `max_blocking_threads`.
 ///
 /// # Panics
 ///
-/// Outside a Tokio runtime.
+/// Outside a Tokio runtime, or if `size` is over 65,536.
 #[track_caller]
 pub fn spawn_blocking_ranks<T: Send + 'static>(
     size: usize,
@@ -92,6 +93,8 @@ fn spawn_group<T: Send + 'static>(
     size: usize,
     start: impl FnMut(&TaskOptions, Communicator) -> RankHandle<T> + Send + 'static,
 ) -> TaskHandle<Result<Vec<T>, RankError>> {
+    // Here, so that the panic is the caller's and not the task's.
+    assert!(size <= MAX_RANKS, "a group can have at most {MAX_RANKS} ranks, not {size}");
     TaskOptions::new().name("ranks").spawn_cooperative(run("rank", size, start, || ()))
 }
 

@@ -66,7 +66,7 @@ pub struct StageBuilder {
 }
 
 impl StageBuilder {
-    /// How many ranks run the body: at least 1, which is the default.
+    /// How many ranks run the body: from 1, which is the default, to 65,536.
     pub fn ranks(self, ranks: usize) -> Self {
         Self { ranks, ..self }
     }

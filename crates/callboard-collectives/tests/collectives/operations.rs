@@ -142,6 +142,12 @@ fn a_group_of_no_ranks_is_empty() {
     assert!(group(0).is_empty());
 }
 
+#[test]
+#[should_panic(expected = "a group can have at most 65536 ranks, not 65537")]
+fn a_group_of_too_many_ranks_is_refused() {
+    group(65_537);
+}
+
 const _: () = {
     const fn shared<T: Send + Sync + 'static>() {}
     const fn movable<T: Send + Unpin + 'static>() {}

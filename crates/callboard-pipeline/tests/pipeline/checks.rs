@@ -121,6 +121,8 @@ fn own_rank_needs_every_producer_to_be_as_wide() {
     refused([producer("odd", 3), producer("even", 2), reader()], WrongWidth, text);
     refused([producer("even", 2), producer("odd", 3), reader()], WrongWidth, text);
     refused([producer("none", 0)], WrongWidth, r#"stage "none" has no ranks"#);
+    let too_many = r#"stage "many" has 65537 ranks, and the limit is 65536"#;
+    refused([producer("many", 65_537)], WrongWidth, too_many);
 }
 
 #[test]

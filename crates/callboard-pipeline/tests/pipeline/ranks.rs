@@ -23,6 +23,12 @@ async fn results_are_in_rank_order_whoever_ends_first() {
 }
 
 #[tokio::test]
+#[should_panic(expected = "a group can have at most 65536 ranks, not 65537")]
+async fn too_many_ranks_are_refused_at_once() {
+    drop(spawn_ranks(65_537, async |_| Ok(())));
+}
+
+#[tokio::test]
 async fn blocking_ranks_share_a_group() {
     let ranks =
         spawn_blocking_ranks(3, |mut comm| Ok(comm.all_gather(comm.rank()).blocking_get()?));

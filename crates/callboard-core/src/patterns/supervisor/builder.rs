@@ -37,7 +37,8 @@ impl SupervisorBuilder {
     /// 5 s, and `u32::MAX` is unlimited.
     ///
     /// Each crash, failed start or stop that calls for a restart counts once, however many children
-    /// are restarted for it.
+    /// are restarted for it. A `period` of `Duration::MAX` counts over the supervisor's whole life,
+    /// and one of zero forgets each restart at once.
     pub fn max_restarts(self, restarts: u32, period: Duration) -> Self {
         Self { limit: Limit { restarts, period }, ..self }
     }
