@@ -283,3 +283,52 @@ async fn a_shielded_call_that_outlasts_the_grace_is_not_reported_as_cancelled() 
     assert_eq!((report.cancelled.len(), report.abandoned.len()), (0, 0));
     call.await.unwrap();
 }
+
+#[apply(paused)]
+async fn an_actor_that_a_cancelled_task_lets_go_of_can_still_call_older_ones() {
+    let (store, journal) = (spawn(Runner), Journal::new());
+    let plan = Plan::new(Journal::new()).on_stop(move || {
+        let flush = store.exclusive(sleep(SECOND));
+        async move {
+            journal.record(format!("flushed: {}", flush.await.is_ok()));
+            Ok(())
+        }
+    });
+    let writer = plan.spawn();
+    spawn_task(async move {
+        // So that the task outlives the start of the hook.
+        context::on_cancel(settle());
+        let _writer = writer;
+        forever().await;
+    });
+    let report = System::current().shutdown(HOUR).await;
+    assert_eq!((report.cancelled.len(), report.abandoned.len()), (1, 0));
+    assert_eq!(journal.entries(), ["flushed: true"]);
+}
+
+#[apply(paused)]
+async fn a_hook_that_never_ends_does_not_keep_what_cleanups_leave_from_being_cancelled() {
+    let journal = Journal::new();
+    let busy = elder(journal).await;
+    let stuck = Plan::new(Journal::new()).stopping_at(Gate::new()).spawn();
+    spawn_task(async move {
+        context::on_cancel(async move { drop(busy.run(forever())) });
+        let _stuck = stuck;
+        forever().await;
+    });
+    let report = System::current().shutdown(HOUR).await;
+    assert_eq!((report.cancelled.len(), report.abandoned.len(), journal.count("stop")), (2, 0, 1));
+}
+
+#[apply(paused)]
+async fn an_actor_that_a_hook_leaves_stuck_holds_up_no_older_actor() {
+    let journal = Journal::new();
+    let (_elder, uplink) = (elder(journal).await, spawn(Runner));
+    let plan = Plan::new(Journal::new()).on_stop(move || {
+        drop(uplink.exclusive(forever()));
+        ready(Ok(()))
+    });
+    let _app = plan.spawn();
+    let report = System::current().shutdown(HOUR).await;
+    assert_eq!((report.abandoned.len(), journal.count("stop")), (1, 1));
+}

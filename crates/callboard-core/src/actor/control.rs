@@ -138,6 +138,16 @@ impl Mailbox {
         }
     }
 
+    /// Whether a state is ending that no call has any more, so that its stop hook may be running.
+    pub(crate) fn is_retiring(&self) -> bool {
+        self.lock().is_retiring()
+    }
+
+    /// Waits until it is not [retiring](Self::is_retiring).
+    pub(crate) async fn retired(&self) {
+        self.until(|inner| (!inner.is_retiring()).then_some(())).await;
+    }
+
     /// The last step of an actor's life, taken once its resident and its turns are all gone.
     pub(super) fn finish(self: &Arc<Self>) {
         let state = self.lock().state.take();
@@ -170,5 +180,11 @@ impl Mailbox {
     pub(super) fn error(&self, wait: &str, reason: &ExitReason) -> TaskError {
         let name = format!("{}.{wait}", self.spec.name);
         TaskError::new(TaskId::next(), name.into(), false, self.failure(reason))
+    }
+}
+
+impl Inner {
+    fn is_retiring(&self) -> bool {
+        self.life.phase() == Phase::Retiring && self.queue.turns() == 0
     }
 }

@@ -52,7 +52,8 @@ pub struct Pool<A: Actor> {
 
 impl<A: Actor> Pool<A> {
     /// The member for `key`. Calls with equal keys run on it in order, and ahead of calls that wait
-    /// in the pool. If it ends, its keys pass to the next member, and no other key moves.
+    /// in the pool. If it ends, or is told to, its keys pass to the next member at once, and no
+    /// other key moves.
     ///
     /// If the pool takes no more calls, this is the pool's own reference, whose calls say why.
     pub fn by_key<K: Hash + ?Sized>(&self, key: &K) -> &A::Ref {

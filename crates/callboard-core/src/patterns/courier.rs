@@ -65,7 +65,10 @@ impl Courier {
 
     fn forget(&self, errand: &Arc<Errand>) -> bool {
         let mut errands = self.errands.lock();
-        let index = errands.iter().rposition(|other| Arc::ptr_eq(other, errand));
+        let is_it = |other: &Arc<Errand>| Arc::ptr_eq(other, errand);
+        // It is nearly always at one end or the other.
+        let oldest = errands.front().is_some_and(is_it).then_some(0);
+        let index = oldest.or_else(|| errands.iter().rposition(is_it));
         index.and_then(|index| errands.remove(index)).is_some()
     }
 
@@ -73,21 +76,22 @@ impl Courier {
     /// left. Returns how many of all those never ran.
     pub(super) fn trim(&self, limit: usize) -> u64 {
         let mut lost = 0;
-        while let Some(errand) = self.pop_surplus(limit) {
+        while let Some(errand) = self.surplus(limit) {
+            // While it is still listed, so that a cancel cannot return before it is withdrawn.
             if errand.call().is_some_and(is_waiting) {
                 errand.withdraw();
             }
-            lost += u64::from(errand.call().is_some_and(was_turned_away));
+            lost += u64::from(self.forget(&errand) && errand.call().is_some_and(was_turned_away));
         }
         lost
     }
 
-    fn pop_surplus(&self, limit: usize) -> Option<Arc<Errand>> {
-        let mut errands = self.errands.lock();
+    fn surplus(&self, limit: usize) -> Option<Arc<Errand>> {
+        let errands = self.errands.lock();
         // One that has no call yet stays, and whoever is making that call trims afterwards.
         let (index, oldest) =
             errands.iter().enumerate().find_map(|(index, errand)| Some((index, errand.call()?)))?;
-        (errands.len() - index > limit || !is_waiting(oldest)).then(|| errands.remove(index))?
+        (errands.len() - index > limit || !is_waiting(oldest)).then(|| errands[index].clone())
     }
 
     /// Stops, and withdraws every call that has not started.

@@ -28,7 +28,8 @@ pub fn stream<T: Send + 'static>(
 ///
 /// Once the call has been cancelled or has ended, or the caller has dropped the stream, sending no
 /// longer waits and the items are dropped. An ordinary async method needs no check for that, and a
-/// blocking, cooperative or shielded one should look at [`is_closed`](Self::is_closed).
+/// blocking, cooperative or shielded one should look at [`is_closed`](Self::is_closed). No
+/// cancel reaches a shielded call that has started, so only dropping its stream closes that.
 pub struct Emitter<T>(mpsc::Sender<T>);
 
 impl<T> Emitter<T> {

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{System, TaskInfo};
 use crate::actor::{ActorId, Directory, ExitReason, Mailbox, Stop};
@@ -80,14 +80,17 @@ impl Shutdown {
     async fn run(mut self, grace: Duration) -> ShutdownReport {
         let finished = timeout(grace, self.wait_for_work()).await.is_ok();
         let end = pin!(sleep(grace));
-        self.cancel_round();
+        let deadline = end.deadline();
+        if !finished {
+            self.cancel_round(self.live());
+        }
         unless(end, async {
             // If this runs out, what is left counts as stuck.
-            let cancelled = timeout(grace / 2, self.cancel_tasks()).await.is_ok();
+            let cancelled = timeout(grace / 2, self.cancel_tasks(grace / 4)).await.is_ok();
             let stuck = if finished && cancelled { HashSet::new() } else { self.stuck_actors() };
-            self.stop_actors(&stuck).await;
+            self.stop_actors(&stuck, deadline).await;
             // The stop hooks may have left work behind.
-            self.cancel_tasks().await;
+            self.cancel_tasks(Duration::ZERO).await;
         })
         .await;
         self.abandon()
@@ -133,19 +136,35 @@ impl Shutdown {
     }
 
     /// Cancels in rounds, since cleanups and shields may leave new tasks behind.
-    async fn cancel_tasks(&mut self) {
-        while let roots @ [_, ..] = &self.cancel_round()[..] {
-            for root in roots {
-                root.ended().await;
+    ///
+    /// An actor that a cancelled task has let go of stops at once, and its hook's calls would look
+    /// like those tasks. So for as long as `patience` lasts, such hooks end first.
+    async fn cancel_tasks(&mut self, patience: Duration) {
+        let mut patience = pin!(sleep(patience));
+        loop {
+            // In this order, so that the hook behind any of these tasks is seen, or has ended.
+            let (live, mut retiring) = (self.live(), self.actors());
+            if live.is_empty() {
+                return;
+            }
+            retiring.retain(|actor| !self.spared_actors.contains(&actor.id) && actor.is_retiring());
+            let hooks = async {
+                for actor in &retiring {
+                    actor.retired().await;
+                }
+            };
+            if retiring.is_empty() || unless(patience.as_mut(), hooks).await.is_none() {
+                for root in self.cancel_round(live) {
+                    root.ended().await;
+                }
             }
             tokio::task::coop::consume_budget().await;
         }
     }
 
-    /// Cancels the live tasks that have no live ancestor, and returns them. A call that was made in
-    /// a shield is thus left alone for as long as its caller lives.
-    fn cancel_round(&mut self) -> Vec<TaskRef> {
-        let live = self.live();
+    /// Cancels the `live` tasks that have no live ancestor, and returns them. A call that was made
+    /// in a shield is thus left alone for as long as its caller lives.
+    fn cancel_round(&mut self, live: Vec<(TaskRef, Option<ActorId>)>) -> Vec<TaskRef> {
         let known: HashSet<_> = self.cancelled.iter().map(|task| task.id).collect();
         let listed: Vec<_> = (live.iter().filter(|(task, _)| !known.contains(&task.id())))
             .filter_map(|(task, actor)| {
@@ -177,7 +196,7 @@ impl Shutdown {
         with_dependents(busy.chain(held_up).collect(), &self.actors())
     }
 
-    async fn stop_actors(&self, stuck: &HashSet<ActorId>) {
+    async fn stop_actors(&self, stuck: &HashSet<ActorId>, deadline: Instant) {
         let mut told = HashSet::new();
         // A stop hook may spawn an actor, which is then the newest.
         while let actors @ [_, ..] =
@@ -185,7 +204,12 @@ impl Shutdown {
         {
             for actor in actors.iter().rev() {
                 actor.stop(Stop::Shutdown);
-                if !stuck.contains(&actor.id) && !self.spared_actors.contains(&actor.id) {
+                if stuck.contains(&actor.id) || self.spared_actors.contains(&actor.id) {
+                    continue;
+                }
+                // A newer actor's hook may have left it a call that never ends.
+                let late = timeout((deadline - Instant::now()) / 2, actor.join()).await.is_err();
+                if late && !self.stuck_actors().contains(&actor.id) {
                     actor.join().await;
                 }
             }
