@@ -71,10 +71,10 @@ impl Shared {
 async fn drain(node: &Arc<Shared>) {
     node.draining.cancel();
     let begun = Instant::now();
-    // An actor that came later would miss the hand-over, and count as crashed.
-    let _ = timeout(node.beat(), until(node, Engine::is_taking_nothing)).await;
-    within(node, || node.grace().saturating_sub(begun.elapsed()), until(node, Engine::is_idle))
-        .await;
+    // Even with no grace: an actor that came later would count as crashed, and a kill be lost.
+    let _ = timeout(node.beat(), until(node, Engine::awaits_no_placement)).await;
+    let left = || node.grace().saturating_sub(begun.elapsed());
+    within(node, left, until(node, Engine::is_idle)).await;
     node.run(Engine::cancel_served);
 
     let agent = Agent { node: node.clone(), life: node.life() };
@@ -95,10 +95,13 @@ async fn drain(node: &Arc<Shared>) {
         engine.release_proxies();
         engine.release_kept();
     });
-    // A large value that is on its way may use what the calls have left of their grace.
-    while timeout(node.beat(), until(node, Engine::is_settled)).await.is_err()
-        && begun.elapsed() < node.grace()
-        && agent.consult(|engine| engine.is_backed_up()).await == Some(true)
+    // A large value that is on its way may use what the calls have left of their grace, and its
+    // last bytes get a whole beat.
+    let is_backed_up = async || agent.consult(|engine| engine.is_backed_up()).await == Some(true);
+    while let was_backed_up = is_backed_up().await
+        && timeout(node.beat(), until(node, Engine::is_settled)).await.is_err()
+        && !left().is_zero()
+        && (was_backed_up || is_backed_up().await)
     {}
 }
 

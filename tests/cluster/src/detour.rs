@@ -33,11 +33,11 @@ pub async fn detour(server: &Server) -> String {
 }
 
 async fn carry(mut from: OwnedReadHalf, mut to: OwnedWriteHalf) {
-    let (road, mut arrivals) = mpsc::unbounded_channel();
+    let (departures, mut arrivals) = mpsc::unbounded_channel();
     let read = async move {
         let mut buffer = vec![0; 1 << 20];
         while let Ok(size @ 1..) = from.read(&mut buffer).await {
-            let _ = road.send((Instant::now() + LATENCY, buffer[..size].to_vec()));
+            let _ = departures.send((Instant::now() + LATENCY, buffer[..size].to_vec()));
         }
     };
     let write = async move {

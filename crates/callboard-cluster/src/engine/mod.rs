@@ -288,8 +288,9 @@ impl Engine {
         self.awaited.push((condition, met));
     }
 
-    pub(crate) fn is_taking_nothing(&self) -> bool {
-        self.taking == 0
+    /// Whether each actor that it accepted has arrived, and each that it told to end has heard.
+    pub(crate) fn awaits_no_placement(&self) -> bool {
+        self.taking == 0 && !self.outposts.values().any(outpost::Outpost::may_repeat_order)
     }
 
     pub(crate) fn serves_no_call(&self) -> bool {

@@ -101,9 +101,17 @@ impl Outpost {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        // An order that met a stale address is given again at the next one.
-        let orders = matches!(self.proxy.wish(), Some(Wish::Stop | Wish::Kill));
-        self.proxy.is_idle() && (!orders || matches!(self.route, Route::Ended))
+        self.proxy.is_idle() && !self.has_order()
+    }
+
+    /// An order that met a stale address, or an offer, is given again where the actor turns up.
+    pub(super) fn may_repeat_order(&self) -> bool {
+        self.has_order() && !matches!(self.route, Route::Watching(Watch { flow: Flow::Open, .. }))
+    }
+
+    fn has_order(&self) -> bool {
+        matches!(self.proxy.wish(), Some(Wish::Stop | Wish::Kill))
+            && !matches!(self.route, Route::Ended)
     }
 
     pub(super) fn proxy(&self) -> &Proxy {

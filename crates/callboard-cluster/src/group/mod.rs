@@ -23,7 +23,6 @@ use crate::error::Result;
 use crate::membership::LifeId;
 use crate::node::Node;
 use crate::shared::{Agent, back_off};
-use crate::store::EMPTY;
 use crate::subjects::Slot;
 use crate::value::{from_bytes, to_bytes};
 
@@ -59,7 +58,8 @@ impl Node {
     ///   `rank` is not below it, another rank has given another size, or `name` does not have 1 to
     ///   255 bytes.
     /// - [`NameTaken`](crate::ClusterErrorKind::NameTaken) if another holds this rank.
-    /// - [`Unavailable`](crate::ClusterErrorKind::Unavailable) if the hub's node dies meanwhile.
+    /// - [`Unavailable`](crate::ClusterErrorKind::Unavailable) if the hub's node dies meanwhile,
+    ///   or the store is full.
     ///
     /// The ranks that are still waiting get the same error for a clash. A group that is complete
     /// goes on undisturbed.
@@ -122,11 +122,13 @@ impl Agent {
                 Way::Visit { hub: entry.value.hub, horizon }
             }
             stale => {
-                let expected = stale.map_or(EMPTY, |entry| entry.revision);
-                match store.swap(&slot, expected, &Venue { hub: self.life.id }).await {
-                    Some(revision) => Way::Found(revision),
-                    None => return Ok(false),
-                }
+                let venue = Venue { hub: self.life.id };
+                let written = match stale {
+                    Some(entry) => store.swap(&slot, entry.revision, &venue).await,
+                    None => store.insert(&slot, &venue).await?,
+                };
+                let Some(revision) = written else { return Ok(false) };
+                Way::Found(revision)
             }
         };
         let (verdict, heard) = oneshot::channel();

@@ -31,7 +31,7 @@ impl Desk {
     pub(super) async fn enrol(&mut self) -> Result<Enrolment> {
         let Member { name, term, .. } = self.application.member.clone();
         let slot = Slot::lease(&name);
-        let (mut roster, mut slow) = (Arc::default(), 0);
+        let (mut roster, mut late) = (Arc::default(), 0);
         loop {
             // First, so that the roster's size takes nothing from the lease.
             while answered(self.read_member(&mut roster)).await? {}
@@ -60,8 +60,8 @@ impl Desk {
             };
             self.tokens = vec![token];
             if lease.left().is_none_or(|left| left < term / 2) {
-                slow += 1;
-                if slow < SLOW_TRIES {
+                late += 1;
+                if late < SLOW_TRIES {
                     continue;
                 }
                 let message = format!(

@@ -154,6 +154,10 @@ impl Agent {
         if !entry.value.blueprint.resources.is_empty() {
             self.node.announce_vacancy();
         }
+        // Even if a drain has cut the stop short, the actor must not come back elsewhere.
+        if actor.was_told_to_stop() {
+            entry.value.blueprint.max_restarts = 0;
+        }
         self.retire(entry, generation, reason.into()).await;
     }
 

@@ -84,7 +84,7 @@ impl Agent {
     }
 
     /// Keeps the actors at `addresses` alive until `done`, without a proxy for them.
-    async fn sustain(&self, addresses: &[Address], done: &CancellationToken) {
+    pub(super) async fn sustain(&self, addresses: &[Address], done: &CancellationToken) {
         while done.run_until_cancelled(sleep(self.node.beat())).await.is_some() {
             for address in addresses {
                 if let Ok(Some(home)) = self.locate(address).await {

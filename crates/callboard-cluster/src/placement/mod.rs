@@ -164,6 +164,8 @@ impl Agent {
         if let Some(record) = record.passed_to(None, false).filter(|_| moves) {
             store.swap(&slot, revision, &record).await;
             self.run(move |engine| engine.dismiss(key, generation, None));
+            // Nobody need adopt it before this node has gone.
+            self.sustain(&record.references, &self.life.over).await;
         } else {
             // First, so that whoever hears of the exit finds the name free.
             store.delete(revision).await;

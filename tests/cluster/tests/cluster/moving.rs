@@ -3,13 +3,14 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use callboard::cluster::ClusterErrorKind::NotFound;
 use callboard::cluster::{Node, NodeOptions};
 use callboard::{ActorOptions, TaskError};
-use callboard_cluster_tests::{Cluster, SHORT_LEASE, eventually};
+use callboard_cluster_tests::{Cluster, eventually};
 use futures::FutureExt;
 use serde::Deserialize;
 
-use crate::{mortal_cluster, one_lease};
+use crate::{cluster, mortal_cluster, one_lease};
 
 struct Link(Option<LinkRef>);
 
@@ -23,12 +24,24 @@ impl Link {
     }
 }
 
+/// Its stop hook never ends.
+struct Stubborn;
+
+#[callboard::actor(remote)]
+impl Stubborn {
+    #[on_stop]
+    async fn linger(&mut self) {
+        std::future::pending::<()>().await;
+    }
+}
+
 fn options(cluster: &Cluster) -> NodeOptions {
-    NodeOptions::new(cluster.urls(), "test").lease(SHORT_LEASE)
+    NodeOptions::new(cluster.urls(), "test").lease(cluster.lease)
 }
 
 async fn builder_of_links(cluster: &Cluster) -> Node {
-    options(cluster).builds(async |next| Ok::<_, String>(Link(next))).join().await.unwrap()
+    let options = options(cluster).builds(async |next| Ok::<_, String>(Link(next)));
+    options.builds(async |()| Ok::<_, String>(Stubborn)).join().await.unwrap()
 }
 
 static LEAVER: OnceLock<Node> = OnceLock::new();
@@ -62,8 +75,57 @@ tests! {
         assert_eq!(head.length().await.unwrap().unwrap(), 2);
     }
 
+    async fn an_actor_that_has_been_given_up_keeps_its_arguments_while_its_node_lingers() {
+        let cluster = mortal_cluster(&["a"]).await;
+        let (first, second) = (builder_of_links(&cluster).await, builder_of_links(&cluster).await);
+        let (plain, driver) = (ActorOptions::new(), &cluster.node);
+        let stubborn = driver.spawn_on::<Stubborn>(first.name(), &plain, ()).await.unwrap();
+        stubborn.ready().await.unwrap();
+        let tail = driver.spawn_on::<Link>(second.name(), &plain, ()).await.unwrap();
+        tail.ready().await.unwrap();
+        // Its spawner leaves, so that no proxy looks for it. It is pinned so as to start there.
+        let spawner = options(&cluster).join().await.unwrap();
+        let kept = plain.name("head").keep_alive().max_restarts(1);
+        spawner.spawn_on::<Link>(first.name(), &kept, tail).await.unwrap().ready().await.unwrap();
+        spawner.leave(Duration::from_mins(1)).await;
+
+        first.leave(Duration::MAX).now_or_never();
+        for _ in 0..3 {
+            one_lease(&cluster, "a").await;
+        }
+        first.leave(Duration::ZERO).await;
+        let heir = options(&cluster).name(first.name());
+        let _heir = heir.builds(async |next| Ok::<_, String>(Link(next))).join().await.unwrap();
+        let head = driver.get_actor::<Link>("head").await.unwrap();
+        assert_eq!(head.length().await.unwrap().unwrap(), 2);
+    }
+
+    async fn an_actor_that_was_told_to_stop_does_not_move() {
+        let cluster = cluster(&[]).await;
+        let first = builder_of_links(&cluster).await;
+        let kept = ActorOptions::new().name("kept").keep_alive().max_restarts(1);
+        let actor = first.spawn::<Stubborn>(&kept, ()).await.unwrap();
+        actor.ready().await.unwrap();
+        actor.stop();
+        eventually(async || cluster.node.get_actor::<Stubborn>("kept").await.err()).await;
+        first.leave(Duration::ZERO).await;
+        assert_eq!(cluster.node.get_actor::<Stubborn>("kept").await.unwrap_err().kind(), NotFound);
+    }
+
+    async fn a_kill_during_a_placement_arrives_though_its_node_leaves_with_no_grace() {
+        let cluster = cluster(&[]).await;
+        let _host = builder_of_links(&cluster).await;
+        let kept = ActorOptions::new().name("doomed").keep_alive();
+        for _ in 0..20 {
+            let killer = options(&cluster).join().await.unwrap();
+            killer.spawn::<Link>(&kept, ()).await.unwrap().kill();
+            killer.leave(Duration::ZERO).await;
+            assert_eq!(cluster.node.get_actor::<Link>("doomed").await.unwrap_err().kind(), NotFound);
+        }
+    }
+
     async fn an_actor_that_a_node_takes_as_it_leaves_moves_without_using_a_restart() {
-        let cluster = mortal_cluster(&[]).await;
+        let cluster = cluster(&[]).await;
         let first = options(&cluster).builds(async |Farewell| Ok::<_, String>(Link(None)));
         LEAVER.set(first.join().await.unwrap()).unwrap();
         let link = cluster.node.spawn::<Link>(&ActorOptions::new().max_restarts(1), ()).await.unwrap();

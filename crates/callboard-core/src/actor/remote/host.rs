@@ -108,6 +108,11 @@ impl AnyActor {
         self.0.lock().life.restarts_left()
     }
 
+    /// Whether [`stop`](Self::stop) has been called, and before any shutdown.
+    pub fn was_told_to_stop(&self) -> bool {
+        self.0.lock().life.stop_request() == Some(Stop::User)
+    }
+
     /// Waits until its status is not `last`.
     pub async fn changed(&self, last: (ActorState, u32)) -> (ActorState, u32) {
         self.0.until(|inner| Some(status(inner)).filter(|&now| now != last)).await
