@@ -186,7 +186,9 @@ pub(crate) fn form(mut joiners: Vec<Joiner>) {
         joiner.followers.follow_into(&hub, rank);
     }
     for (rank, Joiner { followers, reply, .. }) in joiners.into_iter().enumerate() {
-        // If the rank has dropped its future, its reader is dropped here, and so it leaves.
-        let _ = reply.send((Reader::new(Arc::clone(&hub), rank), followers));
+        // If the rank has dropped its future, it leaves, and not by any panic of this thread's.
+        if let Err(_unsent) = reply.send((Reader::new(Arc::clone(&hub), rank), followers)) {
+            hub.change(|state| state.rounds.leave(rank, Standing::Left));
+        }
     }
 }

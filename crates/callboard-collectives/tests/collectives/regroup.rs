@@ -144,3 +144,16 @@ fn an_abort_is_not_missed_by_a_group_that_forms_while_it_is_under_way() {
     handle.abort("stop");
     assert_blames(now(now(inner).unwrap().barrier()), Aborted, &[0]);
 }
+
+#[test]
+fn a_rank_that_gave_up_on_a_shrink_is_not_blamed_for_the_panic_that_completes_it() {
+    let [mut gives_up, mut stays, panics] = ranks();
+    drop(gives_up.shrink());
+    let smaller = waiting(stays.shrink());
+    let panicked = std::thread::spawn(move || {
+        let _comm = panics;
+        panic!("on purpose");
+    });
+    panicked.join().unwrap_err();
+    assert_blames(now(smaller.woken().unwrap().barrier()), Left, &[0]);
+}
