@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use callboard_collectives::Communicator;
-use callboard_core::TaskOptions;
+use callboard_core::{TaskOptions, context};
 use tokio::sync::oneshot;
 use tokio::task::coop;
 
@@ -80,10 +80,14 @@ impl<'a> Driver<'a> {
         let (name, board) = (graph.nodes[stage].stage.name.clone(), self.board.clone());
         // Not the task's result, so that a failure is still reported if a cancel follows it.
         let (failed, mut failure) = oneshot::channel();
-        let task = TaskOptions::new().name(&*name).spawn_cooperative(async move {
+        let mut options = TaskOptions::new().name(&*name);
+        // A cancel of the run alone spares the stages that are running, and no later one.
+        if context::is_cancelled() {
+            options = options.cancel_on(context::token());
+        }
+        let task = options.spawn_cooperative(async move {
             board.started(stage);
-            let on_finished = || board.rank_finished(stage);
-            let outcome = run_stage(&graph.nodes[stage].stage, inputs, on_finished).await;
+            let outcome = run_stage(&graph.nodes[stage].stage, inputs, &board, stage).await;
             outcome.map_err(|error| failed.send(error)).ok()
         });
         let task = task.cancel_on_drop();
@@ -147,7 +151,8 @@ impl<'a> Driver<'a> {
 async fn run_stage(
     stage: &Stage,
     inputs: Vec<Delivery>,
-    on_finished: impl FnMut(),
+    board: &Board,
+    index: usize,
 ) -> Result<Outputs, RankError> {
     // Divided before any rank starts, so that each is the only holder of its own rank's values.
     let mut readings: Vec<_> =
@@ -164,7 +169,13 @@ async fn run_stage(
         let inputs = readings.next().expect("there are inputs for each rank");
         (stage.start)(options, StageContext::new(comm, inputs, outbox.clone()))
     };
-    let results = ranks::run(&stage.name, stage.ranks, start, on_finished).await;
+    let on_finished = || board.rank_finished(index);
+    let on_failed = |error: RankError| {
+        if !error.is_cancelled() {
+            board.failing(index, StageError::of_rank(stage.name.clone(), error));
+        }
+    };
+    let results = ranks::run(&stage.name, stage.ranks, start, on_finished, on_failed).await;
     let (put, results) = (outbox.close(), results?);
     Ok(if stage.returns_output { vec![results.into_iter().map(Some).collect()] } else { put })
 }

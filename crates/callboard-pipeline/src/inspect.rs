@@ -1,5 +1,6 @@
 //! The runs that are under way, as the dashboard sees them.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use callboard_core::__private::inspect::Inspector;
@@ -21,7 +22,7 @@ pub struct RunView {
     pub stages: Vec<StageReport>,
 }
 
-/// The runs whose task has started and not ended, by task id.
+/// The runs whose task has started and not ended, oldest first.
 pub fn running(inspector: &Inspector) -> Vec<RunView> {
     let now = inspector.now();
     let runs = inspector.notices::<Progress>().into_iter().map(|(task, progress)| {
@@ -29,5 +30,7 @@ pub fn running(inspector: &Inspector) -> Vec<RunView> {
         let elapsed = now - status.began;
         RunView { task: task.id, name: task.name, elapsed, stages: status.stages }
     });
-    runs.collect()
+    let mut runs: Vec<_> = runs.collect();
+    runs.sort_by_key(|run| Reverse(run.elapsed));
+    runs
 }

@@ -57,7 +57,8 @@ pub struct StageReport {
     pub started: Option<Duration>,
     /// How long it ran, or has been running.
     pub elapsed: Duration,
-    /// Why it did not finish. For want of an input, this is the error of the stage at fault.
+    /// Why it did not finish, or will not, since a rank has failed while others run on. For want of
+    /// an input, this is the error of the stage at fault.
     pub error: Option<StageError>,
 }
 
@@ -86,9 +87,9 @@ impl Progress {
         self.status().stages
     }
 
-    /// Waits until a stage has started or ended, or a rank has finished, since this last returned.
-    /// Several changes may come as one. It returns `false` once the run has ended and there is no
-    /// change left to tell of.
+    /// Waits until a stage has started, failed or ended, or a rank has finished, since this last
+    /// returned. Several changes may come as one. It returns `false` once the run has ended and
+    /// there is no change left to tell of.
     ///
     /// # Cancel safety
     ///
@@ -115,29 +116,44 @@ pub(crate) struct Status {
     pub(crate) stages: Vec<StageReport>,
     /// When the latest stage to end did so.
     pub(crate) elapsed: Duration,
-    pub(crate) first_error: Option<StageError>,
+    /// The row that was the first to have an error.
+    first_error: Option<usize>,
 }
 
 impl Status {
+    pub(crate) fn first_error(&self) -> Option<&StageError> {
+        self.stages[self.first_error?].error.as_ref()
+    }
+
+    fn set_error(&mut self, row: usize, error: StageError) {
+        self.first_error.get_or_insert(row);
+        // A cancel that follows a failure does not replace it.
+        let known = &mut self.stages[row].error;
+        if known.is_none() || !error.is_cancelled() {
+            *known = Some(error);
+        }
+    }
+
     fn end(&mut self, row: usize, error: Option<StageError>) {
+        if let Some(error) = error {
+            self.set_error(row, error);
+        }
         self.elapsed = self.began.elapsed();
         let stage = &mut self.stages[row];
         stage.advance(self.elapsed);
-        stage.state = match &error {
+        stage.state = match &stage.error {
             None => StageState::Finished,
             Some(error) if error.is_cancelled() => StageState::Cancelled,
             Some(error) if error.stage() == stage.name => StageState::Failed,
             Some(_) => StageState::Skipped,
         };
-        self.first_error = self.first_error.take().or_else(|| error.clone());
-        stage.error = error;
     }
 
     /// Gives a cause to each stage that the driver left without an outcome.
     pub(crate) fn cut_short(&mut self, cause: impl Fn(&str) -> StageError) {
         for row in 0..self.stages.len() {
             let stage = &self.stages[row];
-            if stage.state != StageState::Finished && stage.error.is_none() {
+            if !stage.has_ended() || stage.state != StageState::Finished && stage.error.is_none() {
                 self.end(row, Some(cause(&stage.name)));
             }
         }
@@ -185,6 +201,10 @@ impl Board {
         self.status.send_modify(|status| status.stages[self.rows[stage]].ranks_finished += 1);
     }
 
+    pub(crate) fn failing(&self, stage: usize, error: StageError) {
+        self.status.send_modify(|status| status.set_error(self.rows[stage], error));
+    }
+
     pub(crate) fn ended(&self, stage: usize, error: Option<StageError>) {
         self.status.send_modify(|status| status.end(self.rows[stage], error));
     }
@@ -198,7 +218,8 @@ impl Drop for Board {
             let mut modified = false;
             for stage in status.stages.iter_mut().filter(|stage| !stage.has_ended()) {
                 stage.advance(now);
-                stage.state = StageState::Cancelled;
+                stage.state =
+                    if stage.error.is_some() { StageState::Failed } else { StageState::Cancelled };
                 modified = true;
             }
             modified

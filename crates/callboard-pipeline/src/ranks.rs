@@ -10,7 +10,7 @@ use callboard_collectives::{Communicator, group};
 use callboard_core::{
     Cancel, CancellationToken, TaskError, TaskHandle, TaskOptions, cancel_with, context,
 };
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::children::Children;
 use crate::inquiry::Inquiry;
@@ -18,6 +18,8 @@ use crate::util::BoxError;
 
 /// How long the other ranks have to act on a failure before they are cancelled.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long a rank that has left its group, and so failed the others, has to say why.
+const PATIENCE: Duration = Duration::from_mins(1);
 
 /// Runs `body` on `size` ranks, each with its communicator, and gives their results in rank order.
 ///
@@ -28,9 +30,11 @@ const GRACE: Duration = Duration::from_secs(1);
 /// When a rank returns an error, panics or is cancelled, the group fails, and every wait in it ends
 /// with an error that names that rank. The result is that first failure, not one of these
 /// [echoes](callboard_collectives::CollectiveError::is_echo). Ranks that are still running a second
-/// after it are cancelled. If a rank merely returned too early, the result is the first echo, which
-/// names it. So ranks that are to [go on](Communicator::shrink) without a failed one should be
-/// spawned one by one, from a [`group`].
+/// after it are cancelled. So ranks that are to [go on](Communicator::shrink) without a failed one
+/// should be spawned one by one, from a [`group`].
+///
+/// If a rank merely returned too early, the result is the first echo, which names it. The same goes
+/// for one that drops its communicator, unless it fails within a minute of that echo.
 ///
 /// # Panics
 ///
@@ -95,16 +99,18 @@ fn spawn_group<T: Send + 'static>(
 ) -> TaskHandle<Result<Vec<T>, RankError>> {
     // Here, so that the panic is the caller's and not the task's.
     assert!(size <= MAX_RANKS, "a group can have at most {MAX_RANKS} ranks, not {size}");
-    TaskOptions::new().name("ranks").spawn_cooperative(run("rank", size, start, || ()))
+    TaskOptions::new().name("ranks").spawn_cooperative(run("rank", size, start, || (), |_| ()))
 }
 
 /// Starts the ranks as children of the current task, and waits until all have ended. That task
-/// should be cooperative, so that a cancel does not end it before them.
+/// should be cooperative, so that a cancel does not end it before them. `on_failed` hears of a
+/// failure before that wait, and the result may give a better account of it.
 pub(crate) async fn run<T>(
     name: &str,
     size: usize,
     mut start: impl FnMut(&TaskOptions, Communicator) -> RankHandle<T>,
     mut on_finished: impl FnMut(),
+    on_failed: impl FnOnce(RankError),
 ) -> Result<Vec<T>, RankError> {
     let comms = group(size);
     let mut inquiry = Inquiry::new(comms.iter().map(Communicator::monitor).collect());
@@ -129,18 +135,28 @@ pub(crate) async fn run<T>(
     drop(start);
 
     let mut values: Vec<_> = tasks.iter().map(|_| None).collect();
+    let mut deadline = None;
     while !inquiry.is_settled() {
-        match running.next().await {
+        let next = match deadline {
+            Some(deadline) => timeout_at(deadline, running.next()).await,
+            None => Ok(running.next().await),
+        };
+        let Ok(next) = next else { break };
+        match next {
             Some(Ok((rank, value))) => {
                 values[rank] = Some(value);
                 inquiry.finished(rank);
                 on_finished();
             }
-            Some(Err(error)) => inquiry.failed(error),
+            Some(Err(error)) => {
+                deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
+                inquiry.failed(error);
+            }
             None => return Ok(values.into_iter().flatten().collect()),
         }
     }
 
+    on_failed(inquiry.verdict().expect("only a failure settles an inquiry"));
     let in_time = timeout(GRACE, async {
         while let Some(outcome) = running.next().await {
             if let Err(error) = outcome {
@@ -149,7 +165,7 @@ pub(crate) async fn run<T>(
         }
     });
     let in_time = in_time.await.is_ok();
-    let failure = inquiry.verdict().expect("only a failure settles an inquiry");
+    let failure = inquiry.verdict().expect("there was one before");
     if !in_time {
         let how = Cancel::new().reason(failure.to_string());
         for task in &tasks {

@@ -24,10 +24,10 @@ impl Report {
     ///
     /// # Errors
     ///
-    /// The error of the first stage to end without finishing. Outputs that do not require that
+    /// The error of the first stage to fail or be cancelled. Outputs that do not require that
     /// stage can still be read.
     pub fn result(&self) -> Result<(), StageError> {
-        self.status.first_error.clone().map_or(Ok(()), Err)
+        self.status.first_error().cloned().map_or(Ok(()), Err)
     }
 
     /// The one value of an output.

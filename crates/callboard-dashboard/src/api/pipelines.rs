@@ -38,8 +38,8 @@ pub(super) async fn list(State(program): Shared, window: Params<Window>) -> Repl
 
 fn run_row(RunView { task, name, elapsed, mut stages, .. }: RunView) -> RunRow {
     if stages.len() > MAX_STAGES {
-        // Not all fit, so those that are under way go first.
-        stages.sort_by_key(|stage| stage.state != StageState::Running);
+        // Not all fit, so those that have failed go first, and then those that are under way.
+        stages.sort_by_key(|it| (it.state != StageState::Failed, it.state != StageState::Running));
     }
     RunRow {
         id: task.to_string(),

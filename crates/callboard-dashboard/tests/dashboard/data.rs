@@ -154,3 +154,20 @@ fn a_pipeline_shows_each_stage_s_progress() {
     until("two ranks have finished", || stages()["items"][0]["ranks_finished"] == 2);
     assert_eq!(column(&stages(), "state"), ["running", "waiting"]);
 }
+
+#[test]
+fn a_failure_is_shown_among_more_stages_than_fit() {
+    const ALL: Key<()> = Key::new("all");
+    let program = Program::start();
+    let stages = (0..150).map(|index| {
+        Stage::builder(index.to_string()).output(&ALL).body(async move |_| match index {
+            120 => Err("broken".into()),
+            _ => pending::<Result<(), _>>().await,
+        })
+    });
+    let _entered = program.runtime.enter();
+    let _run = Pipeline::new(stages).unwrap().want(&ALL).start().unwrap();
+    let first = || program.get("pipelines")["items"][0]["stages"]["items"][0].clone();
+    until("the failed stage is first", || first()["state"] == "failed");
+    assert_eq!(first()["name"], "120");
+}

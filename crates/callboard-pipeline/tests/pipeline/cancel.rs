@@ -3,12 +3,13 @@
 use std::future::pending;
 use std::time::Duration;
 
-use callboard::pipeline::StageState::{Cancelled, Failed, Finished};
+use callboard::pipeline::StageState::{Cancelled, Failed, Finished, Running};
 use callboard::pipeline::{Pipeline, Report, Request, Stage};
 use callboard::{
     Cancel, CancellationToken, System, TaskError, TaskErrorKind, TaskOptions, cancel, cancel_with,
-    spawn_task,
+    context, spawn_task,
 };
+use tokio::time::sleep;
 
 use crate::support::{A, Arrivals, B, C, D, Outcome, gives, hangs, soon, states};
 
@@ -129,7 +130,7 @@ async fn a_forced_cancel_leaves_a_report_too() {
     let pipeline =
         Pipeline::new([gives(Stage::builder("a"), 1), hangs(Stage::builder("b").input(&A))]);
     let run = pipeline.unwrap().want(&A).want(&B).start().unwrap();
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    sleep(Duration::from_secs(1)).await;
     cancel_with(&run.task_ref(), Cancel::new().force(true)).unwrap();
     let report = soon(run).await;
     assert_eq!((states(&report), *report.get(&A).unwrap()), (vec![Finished, Cancelled], 1));
@@ -144,6 +145,44 @@ async fn a_cancel_does_not_hide_an_earlier_failure() {
     let options = TaskOptions::new().timeout(Duration::from_millis(100));
     let report = soon(Pipeline::new([a]).unwrap().want(&A).options(options).start().unwrap()).await;
     assert_eq!((states(&report), report.result().unwrap_err().rank()), (vec![Failed], Some(1)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_cancel_hides_the_failure_of_a_stage_that_has_yet_to_end() {
+    for force in [false, true] {
+        let a = Stage::builder("a").ranks(2).body(async |cx| match cx.rank() {
+            0 => {
+                context::shield(async || sleep(Duration::from_secs(10)).await).await;
+                Ok(0_usize)
+            }
+            _ => Err("broken".into()),
+        });
+        let pipeline = Pipeline::new([hangs(Stage::builder("b")), a]).unwrap();
+        let run = pipeline.want(&A).want(&B).start().unwrap();
+        sleep(Duration::from_secs(2)).await;
+        let failing = run.progress().stages().pop().unwrap();
+        assert_eq!((failing.state, failing.error.unwrap().rank()), (Running, Some(1)));
+
+        cancel_with(&run.task_ref(), Cancel::new().force(force)).unwrap();
+        let report = soon(run).await;
+        assert_eq!(states(&report), [Cancelled, Failed]);
+        assert_eq!(report.result().unwrap_err().inner().to_string(), "broken");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plain_cancel_spares_the_running_stages_and_starts_no_other() {
+    let a = Stage::builder("a").body(async |_| {
+        sleep(Duration::from_secs(2)).await;
+        Ok(1_usize)
+    });
+    let pipeline = Pipeline::new([a, gives(Stage::builder("b").input(&A), 2)]).unwrap();
+    let run = pipeline.want(&B).start().unwrap();
+    sleep(Duration::from_secs(1)).await;
+    cancel(&run.task_ref(), false);
+    let report = soon(run).await;
+    assert_eq!(states(&report), [Finished, Cancelled]);
+    assert_eq!(report.stage("b").unwrap().started, None);
 }
 
 #[tokio::test(start_paused = true)]

@@ -36,6 +36,20 @@ async fn blocking_ranks_share_a_group() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rank_that_leaves_and_never_ends_is_waited_for_only_so_long() {
+    let ranks = spawn_ranks(2, async |mut comm| {
+        if comm.rank() == 0 {
+            drop(comm);
+            return pending().await;
+        }
+        Ok(comm.barrier().await?)
+    });
+    let outcome = tokio::time::timeout(Duration::from_secs(62), ranks).await.expect("it hangs");
+    let error = outcome.unwrap().unwrap_err();
+    assert_eq!(error.inner().downcast_ref::<CollectiveError>().unwrap().ranks(), [0]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_real_failure_is_reported_even_if_its_echoes_end_first() {
     let ranks = spawn_ranks(4, async |mut comm| {
         if comm.rank() == 2 {
