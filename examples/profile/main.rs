@@ -84,7 +84,9 @@ fn parse(cx: &StageContext, files: &[PathBuf]) -> Result<()> {
     let mut spans = Spans::new();
     let share = files.iter().skip(cx.rank()).step_by(cx.ranks());
     for path in share.take_while(|_| !context::is_cancelled()) {
-        let about = |text: &dyn std::fmt::Display| format!("{}: {text}", path.display());
+        // A name must not start a line of its own, or drive the terminal.
+        let name = path.to_string_lossy().replace(char::is_control, " ");
+        let about = |text: &dyn std::fmt::Display| format!("{name}: {text}");
         if let Some(warning) = trace::read(path, &mut spans).map_err(|error| about(&error))? {
             eprintln!("profile: {}", about(&warning));
         }

@@ -3,10 +3,10 @@
 //! A span is a complete event (`X`), or a begin and an end: on one thread (`B`, `E`), or async
 //! (`b`, `e`, and the older `S`, `F`). Other events, such as metadata and flows, have no duration.
 
-use std::fmt::Display;
 use std::fs;
 use std::path::Path;
 
+use callboard::context;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -39,22 +39,24 @@ struct Event {
 
 /// Adds the file's spans to `spans`. Returns a warning if some could not be timed, or it has none.
 pub(crate) fn read(path: &Path, spans: &mut Spans) -> Result<Option<String>> {
-    let bytes = fs::read(path)?;
-    let not_a_trace = |error: &dyn Display| format!("not a trace in JSON: {error}");
-    let text = str::from_utf8(&bytes).map_err(|error| not_a_trace(&error))?;
-    // A place is given by its line, whatever ends the lines.
-    let text =
-        closed(&text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"));
-    drop(bytes);
+    let mut text = String::from_utf8(fs::read(path)?)
+        .map_err(|error| format!("not UTF-8 text, so unpack it or save it as that: {error}"))?;
+    // A place is given by its line, whatever ends the lines. No step keeps more than two copies.
+    text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    text = text.replace('\r', "\n");
+    text = closed(&text);
     let events = if text.trim_start().starts_with('[') {
         serde_json::from_str(&text)
     } else {
         serde_json::from_str::<Trace<'_>>(&text).map(|trace| trace.events)
     };
-    let events = events.map_err(|error| not_a_trace(&error))?;
+    let events = events.map_err(|error| format!("not a trace in JSON: {error}"))?;
 
     let (mut timed, mut edges, mut untimed) = (Vec::new(), Vec::new(), Vec::new());
     for raw in events {
+        if context::is_cancelled() {
+            return Ok(None);
+        }
         let offset = raw.get().as_ptr().addr() - text.as_ptr().addr();
         let broken = |problem| format!("the event at {} {problem}", place(&text, offset));
         let event: Event = match raw.get() {

@@ -187,7 +187,10 @@ fn a_broken_file_is_an_error_that_names_it_and_the_place() {
             "not a trace in JSON: missing field `traceEvents` at line 1 column 14",
         ),
         (b"", "not a trace in JSON: EOF while parsing a value at line 1 column 0"),
-        (b"[\xff]", "not a trace in JSON: invalid utf-8 sequence of 1 bytes from index 1"),
+        (
+            b"[\xff]",
+            "not UTF-8 text, so unpack it or save it as that: invalid utf-8 sequence of 1 bytes from index 1",
+        ),
         (b"[{},\n 7]", "the event at line 2 column 2 is not an object"),
         (b"[{},\r\n 7]", "the event at line 2 column 2 is not an object"),
         (b"[{},\r 7]", "the event at line 2 column 2 is not an object"),
