@@ -14,7 +14,7 @@ mod manifest;
 mod parse;
 mod tokens;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::quote;
 use syn::{Error, ItemImpl};
 
@@ -31,11 +31,12 @@ pub fn actor(
 }
 
 fn expand(arguments: &TokenStream, item: &TokenStream) -> TokenStream {
-    let Ok(mut block) = syn::parse2::<ItemImpl>(item.clone()) else {
-        let message = "`#[actor]` goes on the `impl` block that holds the actor's methods: \
-                       write `#[actor] impl MyActor { .. }`";
-        let error = Error::new(proc_macro2::Span::call_site(), message).into_compile_error();
-        return quote!(#error #item);
+    let mut block = match syn::parse2::<ItemImpl>(item.clone()) {
+        Ok(block) => block,
+        Err(error) => {
+            let error = if is_impl(item) { error } else { misplaced() }.into_compile_error();
+            return quote!(#error #item);
+        }
     };
 
     let mut mistakes = Mistakes::default();
@@ -48,4 +49,16 @@ fn expand(arguments: &TokenStream, item: &TokenStream) -> TokenStream {
     let generated = Actor::parse(settings, &mut block, &mut mistakes).map(|it| emit::actor(&it));
     // That lint would suggest borrowing an argument, which a call must own.
     quote!(#mistakes #[allow(clippy::needless_pass_by_value)] #block #generated)
+}
+
+/// Whether it begins as an `impl` block, whatever mistakes follow.
+fn is_impl(item: &TokenStream) -> bool {
+    let first_word = item.clone().into_iter().find(|token| matches!(token, TokenTree::Ident(_)));
+    matches!(first_word, Some(TokenTree::Ident(word)) if word == "impl")
+}
+
+fn misplaced() -> Error {
+    let message = "`#[actor]` goes on the `impl` block that holds the actor's methods: \
+                   write `#[actor] impl MyActor { .. }`";
+    Error::new(Span::call_site(), message)
 }

@@ -8,7 +8,9 @@ mod spec;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{AttrStyle, Attribute, Meta};
+use syn::punctuated::Punctuated;
+use syn::token::Comma;
+use syn::{AttrStyle, Attribute, Meta, Path};
 
 use self::reference::Reference;
 use crate::parse::Actor;
@@ -73,8 +75,12 @@ fn carried(attributes: &[Attribute]) -> TokenStream {
             ("deprecated", _) => tokens.extend(quote!(#outer #[allow(deprecated)])),
             // The twin has another body, so it may not meet an expectation.
             ("allow" | "expect", Meta::List(list)) => {
-                let lints = &list.tokens;
-                tokens.extend(quote!(#[allow(#lints)]));
+                let lints = list.parse_args_with(Punctuated::<Meta, Comma>::parse_terminated);
+                // A twin that may be unused would count as a use of its method.
+                let holds = |lint: &Path| !lint.is_ident("dead_code") && !lint.is_ident("unused");
+                for lint in lints.iter().flatten().filter_map(|it| it.require_path_only().ok()) {
+                    tokens.extend(holds(lint).then(|| quote!(#[allow(#lint)])));
+                }
             }
             _ => {}
         }

@@ -205,6 +205,10 @@ pub(super) fn check_safety(signature: &Signature) -> Result<()> {
     Err(Error::new(keyword.span, message))
 }
 
+fn is_plain_name(name: &str) -> bool {
+    !name.starts_with('_') && !name.contains(char::is_uppercase)
+}
+
 fn arguments(signature: &Signature) -> Vec<Argument> {
     let typed = signature.inputs.iter().filter_map(|input| match input {
         FnArg::Typed(PatType { pat, ty, .. }) => Some((pat, ty)),
@@ -215,8 +219,8 @@ fn arguments(signature: &Signature) -> Vec<Argument> {
         .map(|(index, (pattern, ty))| {
             let span = Span::mixed_site().located_at(pattern.span());
             let name = match &**pattern {
-                // As generated code, the use of `_name` raises no lint.
-                Pat::Ident(it) if it.ident.to_string().starts_with('_') => {
+                // As generated code, neither `_name` nor `Name` raises a lint a second time.
+                Pat::Ident(it) if !is_plain_name(&it.ident.to_string()) => {
                     format_ident!("{}", it.ident, span = span)
                 }
                 Pat::Ident(it) => it.ident.clone(),

@@ -103,3 +103,18 @@ async fn the_references_that_a_callback_takes_are_not_borrows() {
     );
     assert_eq!(value(call).await, 2);
 }
+
+struct Physics;
+
+#[callboard::actor]
+impl Physics {
+    #[expect(clippy::unused_self)]
+    fn energy(&self, #[allow(non_snake_case)] M: u64) -> u64 {
+        M * 9
+    }
+}
+
+#[tokio::test]
+async fn a_lint_that_is_allowed_on_an_argument_stays_quiet() {
+    assert_eq!(callboard::spawn(Physics).energy(2).await.unwrap(), 18);
+}

@@ -11,6 +11,9 @@ impl Worker {
     fn called_directly(&self) {}
 
     fn never_called(&self) {}
+
+    #[expect(dead_code, reason = "it is kept for later")]
+    fn not_called_yet(&self) {}
 }
 
 fn worker() -> WorkerRef {

@@ -1,0 +1,11 @@
+struct Counter(u64);
+
+#[callboard::actor]
+impl Counter {
+    fn add(&mut self) {
+        let step = 1
+        self.0 += step;
+    }
+}
+
+fn main() {}
