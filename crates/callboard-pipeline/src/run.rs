@@ -1,5 +1,6 @@
 //! A run under way.
 
+use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
@@ -85,11 +86,16 @@ impl Future for Run {
         };
         status.cut_short(cause);
 
+        let errors: HashMap<_, _> =
+            status.stages.iter().filter_map(|it| Some((&*it.name, it.error.as_ref()?))).collect();
         let mut outputs = Readings::new("among the outputs that the run was asked for");
         for (data, view) in wanted {
             let data = &self.graph.data[data];
             let producer = &self.graph.nodes[data.producers[0]].stage.name;
-            let view = view.unwrap_or_else(|| Arc::new([Part::Failed(cause(producer))]));
+            let view = view.unwrap_or_else(|| {
+                let own = errors.get(&**producer).map(|&error| error.clone());
+                Arc::new([Part::Failed(own.unwrap_or_else(|| cause(producer)))])
+            });
             outputs.insert(data.port.clone(), view, None);
         }
         Poll::Ready(Report::new(status, outputs))

@@ -167,6 +167,7 @@ async fn no_cancel_hides_the_failure_of_a_stage_that_has_yet_to_end() {
         let report = soon(run).await;
         assert_eq!(states(&report), [Cancelled, Failed]);
         assert_eq!(report.result().unwrap_err().inner().to_string(), "broken");
+        assert_eq!(report.get(&A).unwrap_err().stage_error().unwrap().rank(), Some(1));
     }
 }
 
