@@ -6,7 +6,7 @@ use std::time::Duration;
 
 pub use callboard_shutdown::*;
 
-use crate::{ShutdownReport, System, TaskInfo};
+use crate::{ShutdownReport, System, TaskInfo, TaskState};
 
 /// What [`System::shutdown`] gets if no grace period is set. Without a limit, one task that never
 /// ends would keep the program from exiting.
@@ -49,7 +49,7 @@ pub async fn run<T>(
     let system = System::current();
     let _running = shutdown.describe_running({
         let system = system.clone();
-        move || describe(&system.list_tasks())
+        move || describe(system.list_tasks())
     });
     let token = shutdown.token();
     let result = main(token.clone()).await;
@@ -59,12 +59,16 @@ pub async fn run<T>(
     let report = system.shutdown(grace).await;
     if !report.abandoned.is_empty() {
         // Their threads may hold up the runtime's drop, long after this function has returned.
-        let abandoned = describe(&report.abandoned);
+        let abandoned = describe(report.abandoned.clone());
         std::mem::forget(shutdown.describe_running(move || abandoned.clone()));
     }
     (result, report)
 }
 
-fn describe(tasks: &[TaskInfo]) -> Vec<String> {
+/// Only the first few are printed, so the likeliest culprits go first: calls that have started.
+fn describe(mut tasks: Vec<TaskInfo>) -> Vec<String> {
+    let has_started =
+        |it: &TaskInfo| matches!(it.state, TaskState::Running | TaskState::Cancelling);
+    tasks.sort_by_key(|task| (!has_started(task), task.actor.is_none()));
     tasks.iter().map(ToString::to_string).collect()
 }

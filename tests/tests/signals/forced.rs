@@ -49,6 +49,24 @@ fn the_message_names_the_tasks_that_main_still_waits_for() {
 }
 
 #[test]
+fn the_message_names_running_calls_before_all_else() {
+    let running: Vec<_> = ["Runner.exclusive"].into_iter().chain(["idle"; 19]).collect();
+    assert_forced(Scheduler::MultiThread, &running, async || {
+        shutdown::run(&install(Duration::from_millis(100)), async |token| {
+            let (actor, gate) = (spawn(Runner), Gate::new());
+            let idle = TaskOptions::new().name("idle");
+            (0..30).for_each(|_| drop(idle.spawn(gate.pass())));
+            let stuck = actor.exclusive(gate.pass());
+            (0..30).for_each(|_| drop(actor.plain(|| ())));
+            gate.reached(31).await;
+            terminate(&token).await;
+            stuck.await.unwrap();
+        })
+        .await;
+    });
+}
+
+#[test]
 fn the_message_names_a_task_that_blocks_the_only_thread() {
     assert_forced(Scheduler::CurrentThread, &["hog"], async || {
         shutdown::run(&install(SECOND), async |token| {
