@@ -163,7 +163,8 @@ impl Node {
 
     /// Drains the node and takes it out of the cluster. The program's own actors and tasks go on.
     ///
-    /// 1. It takes no new actor, and new calls from other nodes wait there.
+    /// 1. It takes no new actor, and new calls from other nodes wait there. Placements that are
+    ///    under way have a fifth of a lease to settle, whatever the `grace`.
     /// 2. Calls to and from it have `grace` to finish, as have the groups whose hub it has, and its
     ///    ranks, so drop their communicators first. Calls that it still serves are then cut short,
     ///    and go to the actor's next home if they have not started or are `retry`.

@@ -1,14 +1,15 @@
 //! Calls that await each other in a circle.
 
+use std::future::ready;
 use std::time::Duration;
 
 use callboard::TaskErrorKind::{DeadlineExceeded, Deadlock};
 use callboard::{
-    ActorOptions, System, TaskError, TaskHandle, TaskOptions, TaskState, spawn, spawn_task,
+    ActorOptions, System, TaskError, TaskHandle, TaskOptions, TaskState, context, spawn, spawn_task,
 };
 use callboard_tests::{
     Gate, HOUR, Runner, RunnerRef, SECOND, Serial, Tray, apply, assert_mentions, both_schedulers,
-    kind, paused,
+    forever, kind, paused, settle,
 };
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
@@ -267,4 +268,26 @@ async fn among_full_lanes_the_call_that_was_made_last_fails() {
         assert_eq!(kind(results.remove(last).unwrap()), Deadlock);
         results.remove(0).unwrap().unwrap();
     }
+}
+
+#[apply(paused)]
+async fn a_cleanup_that_calls_its_own_actor_does_not_hold_up_a_restart_for_ever() {
+    let actor = ActorOptions::new().spawn_with(|| ready(Ok::<_, &str>(Runner))).unwrap();
+    let (myself, outcomes) = (actor.clone(), Tray::new());
+    drop(actor.shared(async move {
+        context::on_cancel(async move { outcomes.put(myself.shared(async {}).await) });
+        forever().await;
+    }));
+    settle().await;
+    actor.restart().unwrap();
+    assert_eq!(kind(outcomes.take().await), Deadlock);
+    actor.plain(|| ()).await.unwrap();
+}
+
+#[apply(paused)]
+async fn a_deadline_that_a_shielded_call_has_outlived_hides_no_circle() {
+    let actor = ActorOptions::new().max_concurrency(1).spawn(Runner).unwrap();
+    let (myself, hasty) = (actor.clone(), actor.with(TaskOptions::new().timeout(SECOND)));
+    let call = hasty.shielded(async move { myself.plain(|| ()).await });
+    assert_eq!(kind(call.await.unwrap()), Deadlock);
 }

@@ -210,3 +210,17 @@ async fn calls_that_each_publish_the_next_keep_the_span_depth_bounded() {
     done.pass().await;
     assert!(logs.spans().iter().all(|span| span.depth <= 16));
 }
+
+#[apply(paused)]
+async fn names_and_messages_start_no_line_of_their_own() {
+    let (logs, text) = (Logs::capture(), "a\nERROR \x1b[2J");
+    let named = TaskOptions::new().name(text);
+    let _listed = named.spawn(forever());
+    drop(spawn(Runner).with(named).exclusive(async move { panic!("{text}") }));
+    settle().await;
+    let mut lines: Vec<_> = logs.lines().into_iter().map(|line| line.text).collect();
+    lines.extend(System::current().list_tasks().iter().map(ToString::to_string));
+    lines.retain(|line| line.contains("ERROR"));
+    assert_eq!(lines.len(), 3, "{lines:?}");
+    assert!(!lines.concat().contains(char::is_control), "{lines:?}");
+}

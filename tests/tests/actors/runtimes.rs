@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use callboard::TaskErrorKind::{Cancelled, DeadlineExceeded, DependencyFailed, Shutdown};
 use callboard::{
-    ActorOptions, ExitReason, System, TaskHandle, TaskOptions, TaskRef, TaskState, after, cancel,
-    context, get_actor, spawn, spawn_task,
+    ActorOptions, CancellationToken, ExitReason, System, TaskHandle, TaskOptions, TaskRef,
+    TaskState, after, cancel, context, get_actor, spawn, spawn_task,
 };
 use callboard_tests::{
     Counter, Gate, HOUR, Host, Journal, Runner, Scheduler, Tray, apply, forever, kind, no_runtime,
-    now, output_of_own_process, paused,
+    now, output_of_own_process, paused, until,
 };
 use tokio::runtime::Builder;
 use tokio::time::{Instant, sleep};
@@ -290,4 +290,40 @@ async fn an_idle_system_holds_no_timer() {
     });
     woken.take().await;
     assert_eq!(start.elapsed(), Duration::ZERO);
+}
+
+#[apply(no_runtime)]
+fn a_method_that_blocks_in_place_is_told_when_its_runtime_is_dropped() {
+    let (runtime, gate) = (Scheduler::MultiThread.runtime(), Gate::new());
+    let calls = runtime.block_on(async {
+        let actor = spawn(Runner);
+        let running = actor.exclusive(async move {
+            tokio::task::block_in_place(|| {
+                gate.pass_blocking();
+                while !context::is_cancelled() {
+                    thread::yield_now();
+                }
+            });
+        });
+        gate.reached(1).await;
+        let queued = actor.plain(|| ());
+        gate.open();
+        [running, queued]
+    });
+    drop(runtime);
+    assert_eq!(calls.map(|call| kind(now(call).unwrap())), [Shutdown; 2]);
+}
+
+#[apply(no_runtime)]
+fn a_calls_own_token_outlasts_the_runtime_of_a_parent_that_had_it_too() {
+    let [first, second] = BOTH.map(Scheduler::runtime);
+    let token = CancellationToken::new();
+    let tethered = TaskOptions::new().cancel_on(token.clone());
+    let actor = second.block_on(async { spawn(Runner) }).with(tethered.clone());
+    let parent = async { tethered.spawn(async move { [actor.exclusive(forever())] }).await };
+    let [call] = first.block_on(parent).unwrap();
+    second.block_on(until(|| call.state() == TaskState::Running));
+    drop(first);
+    token.cancel();
+    assert_eq!(kind(second.block_on(call)), Cancelled);
 }

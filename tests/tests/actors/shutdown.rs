@@ -321,14 +321,17 @@ async fn a_hook_that_never_ends_does_not_keep_what_cleanups_leave_from_being_can
 }
 
 #[apply(paused)]
-async fn an_actor_that_a_hook_leaves_stuck_holds_up_no_older_actor() {
+async fn actors_that_a_hook_leaves_stuck_hold_up_no_older_actor() {
     let journal = Journal::new();
-    let (_elder, uplink) = (elder(journal).await, spawn(Runner));
+    let _elder = elder(journal).await;
+    let uplinks: Vec<_> = (0..50).map(|_| spawn(Runner)).collect();
     let plan = Plan::new(Journal::new()).on_stop(move || {
-        drop(uplink.exclusive(forever()));
+        for uplink in &uplinks {
+            drop(uplink.exclusive(forever()));
+        }
         ready(Ok(()))
     });
     let _app = plan.spawn();
-    let report = System::current().shutdown(HOUR).await;
-    assert_eq!((report.abandoned.len(), journal.count("stop")), (1, 1));
+    let report = System::current().shutdown(SECOND).await;
+    assert_eq!((report.abandoned.len(), journal.count("stop")), (50, 1));
 }

@@ -6,6 +6,7 @@ use super::dispatcher::pass_on_restart;
 use super::life::{Phase, Request, Stop};
 use super::mailbox::Inner;
 use super::{Cause, ExitReason, Mailbox};
+use crate::observe::OneLine;
 use crate::task::state::{ENDED, EVICTED, KEEPS_INPUT, SYNC};
 use crate::task::{Eviction, Record, Task, TaskError, TaskId, discard};
 use crate::util::Panic;
@@ -75,7 +76,7 @@ impl Mailbox {
     pub(super) fn fail(self: &Arc<Self>, reason: &ExitReason, culprit: Option<TaskId>) {
         if self.end_state(culprit, |inner| inner.life.fail(reason.clone())) {
             self.note_crash(reason, culprit);
-            tracing::error!("{self} {reason}");
+            tracing::error!("{self} {}", OneLine(reason));
         }
     }
 

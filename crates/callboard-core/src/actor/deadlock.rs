@@ -8,9 +8,11 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::life::Phase;
 use super::queue::LaneId;
 use super::{ActorId, Mailbox};
-use crate::task::state::{FAILING, WATCHED};
+use crate::observe::OneLine;
+use crate::task::state::{FAILING, SPARED, WATCHED};
 use crate::task::{Failure, Record, TaskErrorKind, TaskId};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -68,12 +70,14 @@ impl Stuck {
         let queued: Vec<Record> = queue.lanes().chain([None]).flat_map(copy).cloned().collect();
         let running: Vec<Record> = queue.running().cloned().collect();
         let full: Vec<LaneId> = queue.lanes().filter(|&lane| !queue.has_room(lane)).collect();
+        let is_retiring = inner.life.phase() == Phase::Retiring;
         drop(inner);
 
         let lane_of = |call: &Record| call.body.lane();
         let lasting = |call: &&Record| lane_of(call).is_none() && call.deadline().is_none();
         let barrier = match running.first() {
-            Some(call) if lane_of(call).is_none() => 0,
+            // The next state comes only after every running call, and so after their cleanups.
+            Some(call) if lane_of(call).is_none() || is_retiring => 0,
             _ => queued.iter().find(lasting).map_or(u64::MAX, |call| call.ticket().seq()),
         };
 
@@ -144,7 +148,10 @@ impl Stuck {
         };
         let path: Vec<_> = circle.iter().chain(&circle[..1]).map(ToString::to_string).collect();
         let detail = format!("each waits for the next: {}", path.join(" -> "));
-        tracing::error!("a deadlock was broken by failing its first call, where {detail}");
+        tracing::error!(
+            "a deadlock was broken by failing its first call, where {}",
+            OneLine(&detail)
+        );
         circle[0].ticket().home.note_deadlock(&circle);
         circle[0].reject(&Failure::new(TaskErrorKind::Deadlock, detail));
         true
@@ -176,5 +183,5 @@ impl Stuck {
 /// Whether the task ends in any case. One that is cancelled already may be stuck in a cleanup or a
 /// shield, where its deadline can do no more.
 fn will_end(task: &Record) -> bool {
-    task.has_ended() || !task.state.load().has(FAILING) && task.deadline().is_some()
+    task.has_ended() || !task.state.load().any(FAILING | SPARED) && task.deadline().is_some()
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::reference::Anchor;
 use super::resources::{Grants, Resources};
-use super::{Actor, ActorRef, Mailbox};
+use super::{Actor, ActorRef, ExitReason, Mailbox};
 use crate::sharded::Sharded;
 use crate::sync::Mutex;
-use crate::task::Host;
+use crate::task::{Extension, Host};
 
 /// The lock on the names comes before every other.
 pub(crate) struct Directory {
@@ -28,6 +28,12 @@ impl Default for Directory {
             resources: Mutex::default(),
             deadlock_after: Mutex::new(Some(Duration::from_secs(1))),
         }
+    }
+}
+
+impl Extension for Directory {
+    fn end_all(&self) {
+        self.actors.to_vec().iter().for_each(|actor| actor.kill(ExitReason::Shutdown));
     }
 }
 

@@ -13,6 +13,7 @@ use super::life::Phase;
 use super::mailbox::Inner;
 use super::worker::Worker;
 use super::{Cause, ExitReason, Mailbox, State};
+use crate::observe::OneLine;
 use crate::task::{Contained, Frame, discard};
 use crate::util::{BoxError, BoxFuture, unless};
 
@@ -134,7 +135,7 @@ impl Resident {
         }
         let dropped = Frame::enter_hook(|| drop(state)).map_err(Cause::from_panic);
         if let Err(cause) = result.and(dropped) {
-            tracing::error!("{mailbox} failed to stop: {cause}");
+            tracing::error!("{mailbox} failed to stop: {}", OneLine(&cause));
             mailbox.change(|inner| inner.life.stop_failed(cause.clone()));
         }
         mailbox.change(|inner| inner.life.retired())

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::deadlock::Stuck;
 use super::queue::Queue;
 use super::{Kind, Mailbox, Method};
+use crate::observe::OneLine;
 use crate::task::{Record, TaskId};
 
 /// A call that runs alone is logged when it has been held back this long.
@@ -170,7 +171,9 @@ impl Watchdog {
             self.logged = Some(call.id);
             let holders = holders.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
             tracing::warn!(
-                "{call} must run alone, and has been held back for {HELD_BACK:?} by {holders}"
+                "{} must run alone, and has been held back for {HELD_BACK:?} by {}",
+                OneLine(call),
+                OneLine(holders)
             );
         }
         waited

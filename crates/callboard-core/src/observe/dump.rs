@@ -8,7 +8,8 @@ use super::{ActorView, Callee, Node, Nodes, Tree, Wait};
 use crate::actor::ActorState;
 use crate::task::TaskState;
 
-/// Of siblings that look alike, this many are shown: the oldest, which are the likeliest to be stuck.
+/// Of siblings that look alike, this many are shown. If their ages are known, those are the oldest,
+/// which are the likeliest to be stuck.
 const ALIKE: usize = 10;
 
 /// How many of the tasks that one task waits on are named.

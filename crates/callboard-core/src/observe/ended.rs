@@ -121,7 +121,7 @@ impl EndedTask {
 
 impl fmt::Display for EndedTask {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (task {}) ", OneLine(&self.name), self.id)?;
+        write!(f, "{} (task {}) ", OneLine(&*self.name), self.id)?;
         match (self.cancelled_by(), self.error_kind()) {
             (Some(by), _) => write!(f, "was cancelled by {by}")?,
             (None, kind) => f.write_str(kind.map_or("finished", TaskErrorKind::phrase))?,

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use metrics::{Gauge, Key, Label, Level, Metadata, Unit, with_recorder};
 
+use super::OneLine;
 use super::ended::outcome;
 use crate::task::TaskErrorKind;
 use crate::util::catch;
@@ -41,7 +42,7 @@ pub(super) fn restarted(actor: &'static str) {
 
 fn report<T>(report: impl FnOnce(&dyn metrics::Recorder) -> T) -> Option<T> {
     let result = catch(|| with_recorder(report));
-    result.inspect_err(|panic| tracing::error!("the metrics exporter {panic}")).ok()
+    result.inspect_err(|panic| tracing::error!("the metrics exporter {}", OneLine(panic))).ok()
 }
 
 /// The keys of one method.

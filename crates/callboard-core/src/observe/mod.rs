@@ -34,3 +34,4 @@ pub(crate) use dump::Dump;
 pub(crate) use ended::Callee;
 pub(crate) use recorder::Recorder;
 pub(crate) use stamp::{Ending, Stamp};
+pub(crate) use text::OneLine;

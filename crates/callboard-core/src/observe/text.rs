@@ -3,11 +3,11 @@
 use std::fmt::{self, Write};
 
 /// Text that can neither start a line, nor drive a terminal, nor reorder what follows it.
-pub(super) struct OneLine<'a>(pub(super) &'a str);
+pub(crate) struct OneLine<T>(pub(crate) T);
 
-impl fmt::Display for OneLine<'_> {
+impl<T: fmt::Display> fmt::Display for OneLine<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|c| {
+        self.0.to_string().chars().try_for_each(|c| {
             if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
                 write!(f, "{}", c.escape_default())
             } else {

@@ -133,7 +133,7 @@ impl Tree {
         tree
     }
 
-    /// Stores a list of rows for each key, oldest first.
+    /// Stores a list of rows for each key, oldest first. Those that have no age go first, by id.
     fn group<K: Copy + Ord>(&mut self, mut pairs: Vec<(K, usize)>) -> Vec<(K, Range<usize>)> {
         pairs.sort_unstable_by_key(|&(key, row)| (key, self.rows[row].submitted, row));
         pairs.dedup();

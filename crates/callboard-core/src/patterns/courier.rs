@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::actor::Mailbox;
+use crate::observe::OneLine;
 use crate::sync::Mutex;
 use crate::task::state::{ENDED, RAN};
 use crate::task::{Errand, Record, TaskHandle, TaskRef};
@@ -54,8 +55,9 @@ impl Courier {
             Ok(handle) => Some(handle.task_ref()),
             Err(panic) => {
                 tracing::error!(
-                    "a timer or subscription of {} ends: its closure {panic}",
-                    self.actor
+                    "a timer or subscription of {} ends: its closure {}",
+                    self.actor,
+                    OneLine(panic)
                 );
                 self.cancel();
                 None
@@ -65,10 +67,15 @@ impl Courier {
 
     fn forget(&self, errand: &Arc<Errand>) -> bool {
         let mut errands = self.errands.lock();
-        let is_it = |other: &Arc<Errand>| Arc::ptr_eq(other, errand);
-        // It is nearly always at one end or the other.
-        let oldest = errands.front().is_some_and(is_it).then_some(0);
-        let index = oldest.or_else(|| errands.iter().rposition(is_it));
+        let index = errands.iter().rposition(|other| Arc::ptr_eq(other, errand));
+        index.and_then(|index| errands.remove(index)).is_some()
+    }
+
+    /// As [`forget`](Self::forget), but only if it is the oldest that has a call.
+    fn forget_oldest(&self, errand: &Arc<Errand>) -> bool {
+        let mut errands = self.errands.lock();
+        let oldest = errands.iter().position(|other| other.call().is_some());
+        let index = oldest.filter(|&index| Arc::ptr_eq(&errands[index], errand));
         index.and_then(|index| errands.remove(index)).is_some()
     }
 
@@ -81,7 +88,9 @@ impl Courier {
             if errand.call().is_some_and(is_waiting) {
                 errand.withdraw();
             }
-            lost += u64::from(self.forget(&errand) && errand.call().is_some_and(was_turned_away));
+            lost += u64::from(
+                self.forget_oldest(&errand) && errand.call().is_some_and(was_turned_away),
+            );
         }
         lost
     }

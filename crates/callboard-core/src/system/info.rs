@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::actor::{ActorId, ActorState, Mailbox};
+use crate::observe::OneLine;
 use crate::task::{Record, TaskId, TaskState};
 
 /// A task at one moment.
@@ -37,7 +38,7 @@ impl TaskInfo {
 
 impl fmt::Display for TaskInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (task {}, {:?})", self.name, self.id, self.state)
+        write!(f, "{} (task {}, {:?})", OneLine(&self.name), self.id, self.state)
     }
 }
 

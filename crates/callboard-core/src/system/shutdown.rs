@@ -36,8 +36,10 @@ impl System {
     ///    [`Shutdown`](crate::TaskErrorKind::Shutdown), from now on and for good.
     /// 2. Accepted work, starts that are under way, and what they submit, have `grace` to finish.
     /// 3. The rest is cancelled, and has half of another `grace` for its cleanups to call actors.
+    ///    An actor that stops meanwhile has a quarter of it for the calls of its `on_stop`.
     /// 4. Actors stop one at a time, newest first, so each `on_stop` can call older actors. An
-    ///    actor that is stuck in a call or a start does not hold up the older ones.
+    ///    actor that is stuck in a call or a start does not hold up the older ones. A call that a
+    ///    hook leaves running counts as stuck after half of the time that is left.
     /// 5. What has not ended after that second `grace` is abandoned: its handle resolves, async
     ///    bodies are dropped, and actors are killed.
     ///
@@ -88,7 +90,7 @@ impl Shutdown {
             // If this runs out, what is left counts as stuck.
             let cancelled = timeout(grace / 2, self.cancel_tasks(grace / 4)).await.is_ok();
             let stuck = if finished && cancelled { HashSet::new() } else { self.stuck_actors() };
-            self.stop_actors(&stuck, deadline).await;
+            self.stop_actors(stuck, deadline).await;
             // The stop hooks may have left work behind.
             self.cancel_tasks(Duration::ZERO).await;
         })
@@ -196,7 +198,7 @@ impl Shutdown {
         with_dependents(busy.chain(held_up).collect(), &self.actors())
     }
 
-    async fn stop_actors(&self, stuck: &HashSet<ActorId>, deadline: Instant) {
+    async fn stop_actors(&self, mut stuck: HashSet<ActorId>, deadline: Instant) {
         let mut told = HashSet::new();
         // A stop hook may spawn an actor, which is then the newest.
         while let actors @ [_, ..] =
@@ -208,9 +210,13 @@ impl Shutdown {
                     continue;
                 }
                 // A newer actor's hook may have left it a call that never ends.
-                let late = timeout((deadline - Instant::now()) / 2, actor.join()).await.is_err();
-                if late && !self.stuck_actors().contains(&actor.id) {
-                    actor.join().await;
+                if timeout((deadline - Instant::now()) / 2, actor.join()).await.is_ok() {
+                    continue;
+                }
+                match self.stuck_actors() {
+                    now if now.contains(&actor.id) => stuck.extend(now),
+                    // Its own hook is slow, and the actors that are busy with its calls are fine.
+                    _ => drop(actor.join().await),
                 }
             }
         }

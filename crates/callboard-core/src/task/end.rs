@@ -6,6 +6,7 @@ use std::task::Waker;
 use super::Failure;
 use super::record::{Body, Task};
 use super::state::{CANCELLED, DONE, ENDED, FAILING, HANDLE, RAN, STARTED, Snapshot, WATCHED};
+use crate::observe::OneLine;
 
 impl Task<dyn Body> {
     /// Ends the task with the value in its output, unless it has been cancelled or evicted.
@@ -110,7 +111,7 @@ impl Task<dyn Body> {
 
     #[cold]
     fn log_failure(&self) {
-        tracing::warn!(error = %self.error(), "a task failed, and no handle is left to see it");
+        tracing::warn!(error = %OneLine(self.error()), "a task failed, and no handle is left to see it");
     }
 }
 

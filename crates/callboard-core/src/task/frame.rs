@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 
 use super::record::Record;
 use super::state::{COOPERATIVE, EVICTED, FAILING};
+use crate::observe::OneLine;
 use crate::sync::{scoped_thread_local, thread_cell};
 use crate::util::{Panic, catch};
 
@@ -151,7 +152,7 @@ fn discard_now_or_next<T: 'static>(value: T) {
 
 pub(super) fn log_destructor(result: Result<(), Panic>) {
     if let Err(panic) = result {
-        tracing::error!("a destructor {panic}");
+        tracing::error!("a destructor {}", OneLine(panic));
     }
 }
 

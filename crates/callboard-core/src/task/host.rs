@@ -40,7 +40,13 @@ pub(crate) struct Host {
     accepted_late: AtomicU64,
     pub(crate) recorder: Recorder,
     has_time_driver: OnceLock<()>,
-    extension: OnceLock<Box<dyn Any + Send + Sync>>,
+    extension: OnceLock<Box<dyn Extension>>,
+}
+
+/// What the layer above keeps for a runtime.
+pub(crate) trait Extension: Any + Send + Sync {
+    /// Ends the work that it keeps, since the runtime is being dropped.
+    fn end_all(&self);
 }
 
 impl Host {
@@ -130,8 +136,8 @@ impl Host {
     }
 
     /// The one value that the layer above keeps for this runtime.
-    pub(crate) fn extension<T: Any + Default + Send + Sync>(&self) -> &T {
-        let value = self.extension.get_or_init(|| Box::new(T::default()));
+    pub(crate) fn extension<T: Extension + Default>(&self) -> &T {
+        let value: &dyn Any = &**self.extension.get_or_init(|| Box::new(T::default()));
         value.downcast_ref().expect("a host has one type of extension")
     }
 
@@ -193,8 +199,9 @@ impl Drop for Sentinel {
         drop(host.in_use.write());
         hosts().remove(&host.id);
         host.close();
-        // Tokio waits for blocking tasks, so they must be told.
+        // Tokio waits for blocking tasks and for a poll that blocks in place, so they must be told.
         let tasks = host.tasks.to_vec().into_iter().map(|task| (task, Eviction::FINAL));
         Task::evict_all(tasks, &Failure::runtime_dropped());
+        host.extension.get().inspect(|extension| extension.end_all());
     }
 }

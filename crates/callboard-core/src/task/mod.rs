@@ -61,7 +61,7 @@ pub(crate) use cancel::{Eviction, cancel_all};
 pub(crate) use errand::Errand;
 pub(crate) use error::Failure;
 pub(crate) use frame::{Contained, Frame, discard};
-pub(crate) use host::Host;
+pub(crate) use host::{Extension, Host};
 pub(crate) use links::Reins;
 pub(crate) use observed::{Glimpse, Name};
 pub(crate) use record::{Body, Lent, Outcome, Record, Task};

@@ -95,6 +95,6 @@ impl TaskOptions {
     pub(super) fn tripwire(&self) -> Tripwire {
         let timeout = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         let deadline = timeout.into_iter().chain(self.deadline).filter(fits_a_timer).min();
-        Tripwire { deadline, tokens: self.tokens.clone() }
+        Tripwire { deadline, tokens: self.tokens.clone(), runtime: None }
     }
 }

@@ -14,6 +14,7 @@ use super::state::{
     NO_CLEANUP, PARENT, SHIELDS, SWEEPS, TRIPWIRE, WATCHED,
 };
 use super::{Eviction, Failure, Frame, TaskErrorKind};
+use crate::observe::OneLine;
 use crate::util::{BoxFuture, Panic};
 
 impl Task<dyn Body> {
@@ -141,7 +142,7 @@ impl Task<dyn Body> {
             return Poll::Ready(());
         }
         self.aside().enter(|| cleanup.as_mut().poll(cx)).unwrap_or_else(|panic| {
-            tracing::error!("a cleanup of {self} {panic}");
+            tracing::error!("a cleanup of {} {}", OneLine(self), OneLine(panic));
             Poll::Ready(())
         })
     }

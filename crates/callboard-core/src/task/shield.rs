@@ -14,6 +14,9 @@ use super::state::{FAILING, SECTIONS};
 /// effect at the next await. Calls made inside are the task's children, but no cancel or deadline
 /// from above reaches them or their descendants.
 ///
+/// The section must not wait for another branch of the task's own `join!`, since after a cancel
+/// that branch's handles stay pending.
+///
 /// A forced cancel, and a crash or kill of the actor, interrupt the section all the same.
 ///
 /// # Cancel safety

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use tokio::runtime;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +21,8 @@ const NEAR: usize = 8;
 pub(super) struct Tripwire {
     pub(super) deadline: Option<Instant>,
     pub(super) tokens: Vec<CancellationToken>,
+    /// Where the tokens are watched.
+    pub(super) runtime: Option<runtime::Id>,
 }
 
 impl Tripwire {
@@ -38,9 +41,16 @@ impl Task<dyn Body> {
         if let Some(deadline) = tripwire.deadline {
             self.watch_deadline(deadline, host);
         }
+        if tripwire.tokens.is_empty() {
+            return;
+        }
         // A watcher keeps its task in the tree, so a chain of successors must share the first's.
+        // One on another runtime will not do, since that may be dropped first.
+        let runtime = Some(host.runtime.id());
+        self.links.lock().extras().tripwire.runtime = runtime;
         let inherited = |token| {
-            self.lineage().skip(1).take(NEAR).any(|task| task.tripwire().tokens.contains(token))
+            let mut above = self.lineage().skip(1).take(NEAR).map(|task| task.tripwire());
+            above.any(|it| it.runtime == runtime && it.tokens.contains(token))
         };
         for token in tripwire.tokens.iter().filter(|&token| !inherited(token)) {
             let (task, token) = (TaskRef::new(self), token.clone());

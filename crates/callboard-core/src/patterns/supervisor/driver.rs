@@ -12,6 +12,7 @@ use super::child::Child;
 use super::link::{Link, Order};
 use super::policy::{Policy, Step};
 use crate::actor::{Cause, Event, ExitReason};
+use crate::observe::OneLine;
 use crate::util::{BoxFuture, unless};
 
 pub(super) struct Driver {
@@ -114,7 +115,7 @@ impl Driver {
 }
 
 fn crashed(error: SupervisorError) -> ExitReason {
-    tracing::error!("{error}");
+    tracing::error!("{}", OneLine(&error));
     ExitReason::Crashed(Cause::new(error.into()))
 }
 
