@@ -335,3 +335,24 @@ async fn actors_that_a_hook_leaves_stuck_hold_up_no_older_actor() {
     let report = System::current().shutdown(SECOND).await;
     assert_eq!((report.abandoned.len(), journal.count("stop")), (50, 1));
 }
+
+#[apply(paused)]
+async fn an_actor_that_a_stuck_one_keeps_busy_can_still_call_older_ones() {
+    let (store, journal) = (spawn(Runner), Journal::new());
+    let plan = Plan::new(Journal::new()).on_stop(move || {
+        let flush = store.plain(|| ());
+        async move {
+            journal.record(format!("flushed: {}", flush.await.is_ok()));
+            Ok(())
+        }
+    });
+    let (cache, uplink) = (plan.spawn(), spawn(Runner));
+    let plan = Plan::new(Journal::new()).on_stop(move || {
+        let cache = cache.clone();
+        drop(uplink.exclusive(async move { while cache.run(sleep(7 * SECOND)).await.is_ok() {} }));
+        ready(Ok(()))
+    });
+    let _app = plan.spawn();
+    System::current().shutdown(HOUR).await;
+    assert_eq!(journal.entries(), ["flushed: true"]);
+}

@@ -89,7 +89,8 @@ impl Shutdown {
         unless(end, async {
             // If this runs out, what is left counts as stuck.
             let cancelled = timeout(grace / 2, self.cancel_tasks(grace / 4)).await.is_ok();
-            let stuck = if finished && cancelled { HashSet::new() } else { self.stuck_actors() };
+            let stuck =
+                if finished && cancelled { HashSet::new() } else { self.stuck_actors(|_| true) };
             self.stop_actors(stuck, deadline).await;
             // The stop hooks may have left work behind.
             self.cancel_tasks(Duration::ZERO).await;
@@ -191,9 +192,10 @@ impl Shutdown {
         Directory::of(&self.system.0).actors()
     }
 
-    /// The actors that cannot end until some call or start has.
-    fn stuck_actors(&self) -> HashSet<ActorId> {
-        let busy = self.live().into_iter().filter_map(|(_, actor)| actor);
+    /// The actors that cannot end until some start has, or a call that `counts`.
+    fn stuck_actors(&self, counts: impl Fn(&TaskRef) -> bool) -> HashSet<ActorId> {
+        let busy =
+            self.live().into_iter().filter_map(|(task, actor)| actor.filter(|_| counts(&task)));
         let held_up = self.held_up().into_iter().map(|actor| actor.id);
         with_dependents(busy.chain(held_up).collect(), &self.actors())
     }
@@ -206,23 +208,31 @@ impl Shutdown {
         {
             for actor in actors.iter().rev() {
                 actor.stop(Stop::Shutdown);
-                if stuck.contains(&actor.id) || self.spared_actors.contains(&actor.id) {
-                    continue;
-                }
-                // A newer actor's hook may have left it a call that never ends.
-                if timeout((deadline - Instant::now()) / 2, actor.join()).await.is_ok() {
-                    continue;
-                }
-                match self.stuck_actors() {
-                    now if now.contains(&actor.id) => stuck.extend(now),
-                    // Its own hook is slow, and the actors that are busy with its calls are fine.
-                    _ => drop(actor.join().await),
+                if !stuck.contains(&actor.id) && !self.spared_actors.contains(&actor.id) {
+                    stuck.extend(self.join_unless_stuck(actor, deadline).await);
                 }
             }
         }
         for actor in self.actors().iter().filter(|actor| !self.spared_actors.contains(&actor.id)) {
             actor.join().await;
         }
+    }
+
+    /// A newer actor's hook may have left `actor` a call that never ends. If so, this gives up after
+    /// half of the time that is left, and returns all the actors that have been stuck meanwhile.
+    async fn join_unless_stuck(&self, actor: &Mailbox, deadline: Instant) -> HashSet<ActorId> {
+        let quarter = (deadline - Instant::now()) / 4;
+        if timeout(quarter, actor.join()).await.is_err() {
+            let earlier: HashSet<_> = self.live().iter().map(|(task, _)| task.id()).collect();
+            let _ = timeout(quarter, actor.join()).await;
+            let stuck = self.stuck_actors(|task| earlier.contains(&task.id()));
+            if stuck.contains(&actor.id) {
+                return stuck;
+            }
+            // Its own hook is slow, and the actors that are busy with that one's calls are fine.
+            actor.join().await;
+        }
+        HashSet::new()
     }
 
     fn abandon(mut self) -> ShutdownReport {
