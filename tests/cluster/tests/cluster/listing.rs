@@ -30,7 +30,8 @@ tests! {
         let running = cluster.worker(&ActorOptions::new().name("running")).await;
         let _waiting = cluster.worker(&ActorOptions::new().name("waiting").resource("gpu", 1)).await;
         running.ready().await.unwrap();
-        let actors = cluster.node.list_actors().await.unwrap();
+        // Until its spawner has heard of the placement, an actor is also listed as waiting.
+        let actors = eventually(async || cluster.node.list_actors().await.ok().filter(|it| it.len() == 3)).await;
         let mut rows: Vec<_> =
             actors.iter().map(|it| (it.name.as_deref(), &*it.type_name, it.runs_on.as_deref(), it.state)).collect();
         rows.sort_by_key(|row| row.0);

@@ -38,8 +38,9 @@ fn nodes_and_actors_are_listed() {
     assert_eq!([&waiting["node"], &waiting["id"]], [&Value::Null; 2]);
     assert_eq!(waiting["state"], "waiting_for_resources");
     assert_eq!(column(&cluster.get("actors?search=db"), "node"), ["main"]);
-    let page = cluster.get("actors?limit=1");
-    assert_eq!((&page["total"], column(&page, "state").len()), (&json!(3), 1));
+    // Until its spawner has heard of the placement, an actor is also listed as waiting.
+    let page = cluster.once("actors?limit=1", |page| page["total"] == 3);
+    assert_eq!(column(&page, "state").len(), 1);
 
     let nodes = cluster.once("nodes", |page| page["silent"] == 0);
     assert_eq!(column(&nodes, "name"), ["main", EAST, ODD]);
@@ -143,7 +144,7 @@ fn the_token_and_read_only_mode_guard_the_cluster_too() {
     }
     assert_eq!(program.post(&cancel), 403);
     assert!(program.ask("GET", &cancel).json()["error"].as_str().unwrap().contains("POST"));
-    assert_eq!(cluster.get("actors")["total"], 3);
+    cluster.once("actors", |page| page["total"] == 3);
     assert_eq!(live_tasks(&cluster.odd), ["hop 2", "hop 3"]);
 }
 
