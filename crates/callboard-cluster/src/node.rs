@@ -122,7 +122,8 @@ impl Node {
 
     /// The actors of every node, local-only ones too, and those that wait for a node.
     ///
-    /// A node that does not answer within half a lease is left out.
+    /// Each node answers at its own moment, so an actor that is changing nodes may be listed twice,
+    /// or not at all. A node that does not answer within half a lease is left out.
     ///
     /// # Errors
     ///
