@@ -13,7 +13,6 @@ mod real {
     use std::time::Duration;
     use std::{hint, thread};
 
-    pub(crate) use scoped_tls::scoped_thread_local;
     use spin::mutex::SpinMutex;
     pub(crate) use spin::mutex::SpinMutexGuard as MutexGuard;
 

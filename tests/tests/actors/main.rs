@@ -20,6 +20,7 @@ mod chains;
 mod concurrency;
 mod context;
 mod crash;
+mod crowds;
 mod deadlines;
 mod deadlock;
 mod doomed;

@@ -130,6 +130,19 @@ async fn successors_that_all_watch_one_token() {
 }
 
 #[apply(isolated)]
+async fn successors_that_each_have_many_children_and_outlive_the_next_ones_start() {
+    assert_flat_chain(20_000, |next| {
+        spawn_task(async {
+            let crowd = [(); 20].map(|()| spawn_task(async {}));
+            let go_between = spawn_task(async { next() });
+            go_between.await.unwrap();
+            drop(crowd);
+        });
+    })
+    .await;
+}
+
+#[apply(isolated)]
 async fn calls_that_each_make_their_successor() {
     assert_flat_chain(100_000, |next| drop(context::myself::<Runner>().unwrap().plain(next))).await;
 }

@@ -45,6 +45,22 @@ async fn a_task_waits_on_the_handles_that_it_awaits() {
 }
 
 #[apply(paused)]
+async fn an_ended_task_among_many_siblings_is_not_shown() {
+    let inspector = inspector();
+    let root = spawn_task(async {
+        for _ in 0..50 {
+            spawn_task(forever());
+            spawn_task(async { drop(spawn_task(forever())) });
+        }
+        forever().await;
+    });
+    settle().await;
+    let tree = inspector.tree();
+    let states: Vec<_> = tree.get(root.id()).unwrap().children().map(Node::state).collect();
+    assert_eq!(states, [TaskState::Running; 100]);
+}
+
+#[apply(paused)]
 async fn a_queued_call_waits_on_a_slot_a_thread_or_its_actor() {
     let inspector = inspector();
     let actor = ActorOptions::new().max_concurrency(2).spawn(Runner).unwrap();

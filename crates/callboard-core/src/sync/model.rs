@@ -1,10 +1,11 @@
 //! Loom's primitives, in the shape of the real ones.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::atomic::Ordering;
 
 pub(crate) use loom::sync::MutexGuard;
+use loom::thread::AccessError;
 
 thread_local! {
     /// Whether a load may see an old value, as the memory model allows. For a model of a whole
@@ -82,16 +83,9 @@ impl<T: Copy> Local<Cell<T>> {
     }
 }
 
-impl<T: Clone> Local<RefCell<Option<T>>> {
-    pub(crate) fn set<R>(&self, value: &T, code: impl FnOnce() -> R) -> R {
-        let outer = self.0.with(|cell| cell.replace(Some(value.clone())));
-        let result = code();
-        self.0.with(|cell| cell.replace(outer));
-        result
-    }
-
-    pub(crate) fn with<R>(&self, code: impl FnOnce(&T) -> R) -> R {
-        code(&self.0.with(|cell| cell.borrow().clone()).unwrap())
+impl<T> Local<T> {
+    pub(crate) fn try_with<R>(&self, code: impl FnOnce(&T) -> R) -> Result<R, AccessError> {
+        self.0.try_with(code)
     }
 }
 
@@ -104,10 +98,4 @@ macro_rules! thread_cell {
     };
 }
 
-macro_rules! scoped_thread_local {
-    (static $name:ident: $type:ty) => {
-        $crate::sync::thread_cell!(static $name: RefCell<Option<$type>> = RefCell::new(None));
-    };
-}
-
-pub(crate) use {scoped_thread_local, thread_cell};
+pub(crate) use thread_cell;

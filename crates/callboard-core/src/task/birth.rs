@@ -113,19 +113,20 @@ impl Task<dyn Body> {
     /// lock.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn announce(self: &Arc<Self>, options: Option<&TaskOptions>, host: &Arc<Host>) {
-        if !options.is_some_and(|options| options.detached) {
-            Frame::with_current(|frame| frame.into_iter().for_each(|frame| self.join(frame.task)));
+        if !options.is_some_and(|options| options.detached)
+            && let Some(Some(parent)) = Frame::with_current(|frame| self.join(frame.task))
+        {
+            parent.pass_cancel_to(self);
         }
         if self.state.load().has(TRIPWIRE) {
             self.arm(host);
         }
     }
 
-    #[inline]
-    pub(super) fn join(self: &Arc<Self>, parent: &Record) {
-        let state = parent.adopt(self.clone());
-        if state.any(CANCEL_BELOW | EVICTED | ENDED) && !self.state.load().has(SHIELDED) {
-            parent.pass_cancel_to(self);
-        }
+    /// Goes into `parent`'s list. Returns the parent if it has a cancel to pass on.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn join(self: &Arc<Self>, parent: &Record) -> Option<Record> {
+        let is_late = parent.adopt(self.clone()).any(CANCEL_BELOW | EVICTED | ENDED);
+        (is_late && !self.state.load().has(SHIELDED)).then(|| parent.clone())
     }
 }

@@ -56,7 +56,7 @@ impl Canceller {
 }
 
 fn running_task() -> Option<TaskId> {
-    Frame::with_current(|frame| frame.map(|frame| frame.task.id))
+    Frame::with_current(|frame| frame.task.id)
 }
 
 impl fmt::Display for Canceller {

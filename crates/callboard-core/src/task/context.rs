@@ -10,9 +10,7 @@ use super::{Frame, TaskRef};
 ///
 /// A plain `fn` or `shielded` call that has started cannot be cancelled. Outside a task: `false`.
 pub fn is_cancelled() -> bool {
-    Frame::with_current(|frame| {
-        frame.is_some_and(|frame| frame.task.state.load().any(FAILING | EVICTED))
-    })
+    Frame::current_is(|frame| frame.task.state.load().any(FAILING | EVICTED))
 }
 
 /// Waits until [`is_cancelled`] is true. Outside a task, it waits for ever.
@@ -44,7 +42,7 @@ pub fn token() -> CancellationToken {
 
 /// The task whose code is running.
 pub fn current() -> Option<TaskRef> {
-    Frame::with_current(|frame| frame.map(|frame| TaskRef::new(frame.task)))
+    Frame::with_current(|frame| TaskRef::new(frame.task))
 }
 
 /// The earliest deadline that can still cancel the current task: its own, or a live ancestor's that

@@ -2,15 +2,16 @@
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 
 use super::record::Record;
 use super::state::{COOPERATIVE, EVICTED, FAILING};
 use crate::observe::OneLine;
-use crate::sync::{scoped_thread_local, thread_cell};
+use crate::sync::thread_cell;
 use crate::util::{Panic, catch};
 
-// Borrowed, so that entering a task touches no reference count.
-scoped_thread_local!(static TASK: Record);
+// Empty when its thread ends, so it can do without the check that a destructor adds to each access.
+thread_cell!(static TASK: ManuallyDrop<RefCell<Option<Record>>> = const { ManuallyDrop::new(RefCell::new(None)) });
 thread_cell!(static MODE: Cell<Mode> = const { Cell::new(Mode { code: Code::Outside, shielded: false }) });
 
 /// What kind of code is running.
@@ -36,7 +37,7 @@ struct Mode {
 }
 
 impl Mode {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn scope<R>(self, code: impl FnOnce() -> R) -> R {
         struct Restore(Mode);
         impl Drop for Restore {
@@ -60,17 +61,27 @@ pub(crate) struct Frame<'a> {
 }
 
 impl Frame<'_> {
-    #[inline]
-    pub(super) fn with_current<R>(f: impl FnOnce(Option<Frame<'_>>) -> R) -> R {
-        match MODE.get() {
-            Mode { code: Code::Outside | Code::Hook, .. } => f(None),
-            Mode { code, shielded } => TASK.with(|task| f(Some(Frame { task, code, shielded }))),
+    /// Looks at the running task, if there is one. `look` must not run any task's code.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn with_current<R>(look: impl FnOnce(Frame<'_>) -> R) -> Option<R> {
+        let Mode { code, shielded } = MODE.get();
+        if matches!(code, Code::Outside | Code::Hook) {
+            return None;
         }
+        // Unlike `with`, this is always inlined.
+        let look = |task: &Record| look(Frame { task, code, shielded });
+        TASK.try_with(|task| task.borrow().as_ref().map(look)).ok()?
+    }
+
+    /// Whether a task is running, and passes `test`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn current_is(test: impl FnOnce(Frame<'_>) -> bool) -> bool {
+        Frame::with_current(test).unwrap_or(false)
     }
 
     #[inline]
     pub(crate) fn current_task() -> Option<Record> {
-        Frame::with_current(|frame| frame.map(|frame| frame.task.clone()))
+        Frame::with_current(|frame| frame.task.clone())
     }
 
     /// Whether the running code belongs to no task and no hook.
@@ -84,11 +95,13 @@ impl Frame<'_> {
     }
 
     /// Runs user code in this frame.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn enter<R>(self, code: impl FnOnce() -> R) -> Result<R, Panic> {
         let mode = Mode { code: self.code, shielded: self.shielded };
         let span = self.task.enter_span();
-        let result = TASK.set(self.task, || mode.scope(|| catch(code)));
+        let outer = swap_task(Some(self.task.clone()));
+        let result = mode.scope(|| catch(code));
+        swap_task(outer);
         if let Some(span) = span {
             span.exit();
         }
@@ -113,6 +126,11 @@ impl Frame<'_> {
             state.has(EVICTED) || state.has(FAILING) && !state.has(COOPERATIVE) && !self.shielded
         }
     }
+}
+
+#[inline]
+fn swap_task(task: Option<Record>) -> Option<Record> {
+    TASK.try_with(|current| current.replace(task)).ok()?
 }
 
 /// Drops a value of the user's as no task's code, and keeps a panic from going further.

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use super::birth::Birth;
 use super::frame::Code;
@@ -70,7 +70,7 @@ impl<T> TaskHandle<T> {
     #[track_caller]
     pub fn blocking_get(mut self) -> Result<T, TaskError> {
         block_on(poll_fn(|cx| {
-            let state = self.task.register(cx.waker(), Frame::current_task().as_ref());
+            let state = self.task.enlist(cx.waker(), None);
             if state.has(ENDED) { Poll::Ready(()) } else { Poll::Pending }
         }));
         self.take()
@@ -112,24 +112,28 @@ impl Task<dyn Body> {
     ) -> Poll<()> {
         // A caller that runs its own calls would otherwise never yield its thread.
         ready!(poll_step(cx));
-        Frame::with_current(|frame| {
-            let mut state = self.state.load();
-            if state.only(INLINE | STARTED | FAILING | TIMED) == INLINE
-                && !frame.is_some_and(|frame| frame.code == Code::Sync || frame.is_doomed())
-            {
-                self.body.run_inline(self);
-                state = self.state.load();
-            }
-            if !state.has(ENDED) {
-                let by = frame.map(|frame| frame.task);
-                state = match seat {
-                    None => self.register(cx.waker(), by),
-                    Some(seat) => seat.take(self, cx.waker(), by),
-                };
-            }
-            let ready = state.has(ENDED) && !frame.is_some_and(|frame| frame.holds_back(state));
-            if ready { Poll::Ready(()) } else { Poll::Pending }
-        })
+        let mut state = self.state.load();
+        if state.only(INLINE | STARTED | FAILING | TIMED) == INLINE
+            && !Frame::current_is(|frame| frame.code == Code::Sync || frame.is_doomed())
+        {
+            self.body.run_inline(self);
+            state = self.state.load();
+        }
+        if !state.has(ENDED) {
+            state = self.enlist(cx.waker(), seat);
+        }
+        let ready = state.has(ENDED) && !Frame::current_is(|frame| frame.holds_back(state));
+        if ready { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    /// Asks that the running code be woken when the task ends, and returns its state.
+    #[inline(never)]
+    fn enlist(&self, waker: &Waker, seat: Option<&mut Seat>) -> Snapshot {
+        let by = Frame::current_task();
+        match seat {
+            None => self.register(waker, by.as_ref()),
+            Some(seat) => seat.take(self, waker, by.as_ref()),
+        }
     }
 
     fn release_handle(self: &Arc<Self>, taken: bool) {

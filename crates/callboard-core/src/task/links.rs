@@ -1,6 +1,7 @@
 //! The part of a task's header that is under its lock, in three tiers. Most calls have the first
 //! alone, and the others are allocated when something is put in them.
 
+use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Waker;
@@ -17,6 +18,11 @@ use super::tripwire::Tripwire;
 use super::waiters::{Edge, Waiter};
 use super::{Body, Failure, Record, Task, TaskRef};
 use crate::observe::Stamp;
+
+thread_local! {
+    /// An empty second tier. In a chain of calls, each needs one just after the last has done.
+    static SPARE: Cell<Option<Box<More>>> = const { Cell::new(None) };
+}
 
 pub(super) struct Links {
     pub(super) parent: Option<Record>,
@@ -69,11 +75,33 @@ pub(super) struct Extras {
     pub(super) delegate: Option<TaskRef>,
 }
 
+impl More {
+    fn empty() -> Box<Self> {
+        // The spare is out of reach only while the thread exits.
+        SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default()
+    }
+}
+
 impl Links {
     /// The second tier, which is made if need be.
     #[inline]
     pub(super) fn more(&mut self) -> &mut More {
-        self.more.get_or_insert_default()
+        match self.more {
+            Some(ref mut more) => more,
+            None => self.more.insert(More::empty()),
+        }
+    }
+
+    /// Gives up a second tier that held nothing but children, of which none is left.
+    #[inline]
+    pub(super) fn recycle(&mut self) {
+        let is_empty = |more: &mut Box<More>| {
+            let More { children: _, reins: Reins { failure, runner }, gate, extras } = &**more;
+            failure.is_none() && runner.is_none() && gate.is_none() && extras.is_none()
+        };
+        if let Some(more) = self.more.take_if(is_empty) {
+            let _ = SPARE.try_with(|spare| spare.set(Some(more)));
+        }
     }
 
     /// The extras, which are made if need be.

@@ -11,7 +11,7 @@ use loom::thread;
 use super::birth::Birth;
 use super::record::{Body, Outcome, Record, Task};
 use super::state::{DONE, FAILING, RAN, SHIELDED};
-use super::{TaskHandle, TaskRef, TaskState, cancel};
+use super::{TaskHandle, TaskId, TaskRef, TaskState, cancel};
 
 /// Each model is run with every schedule that has at most this many pre-emptions. The number of
 /// schedules grows exponentially with it; `LOOM_MAX_PREEMPTIONS` chooses another.
@@ -55,8 +55,11 @@ struct Made {
 
 fn queued(parent: Option<&Record>, flags: u64) -> Made {
     let task = Birth::below(parent, flags).deliver(Probe::default());
-    parent.inspect(|parent| (task.clone() as Record).join(parent));
-    Made { handle: TaskHandle::new(task.clone()), run: task.clone(), task }
+    let run: Record = task.clone();
+    if let Some(parent) = parent.and_then(|parent| run.join(parent)) {
+        parent.pass_cancel_to(&run);
+    }
+    Made { handle: TaskHandle::new(task.clone()), run, task }
 }
 
 fn running(parent: Option<&Record>) -> Made {
@@ -199,6 +202,52 @@ fn a_splice_against_the_leafs_end_still_completes_the_subtree() {
         let (root, middle, leaf) = three_generations();
         finish(&root.run);
         let dropper = thread::spawn(move || drop(middle));
+        assert!(!root.task.state.load().has(DONE));
+        finish(&leaf.run);
+        dropper.join().unwrap();
+        assert!(root.task.state.load().has(DONE));
+    });
+}
+
+/// A running root, and a running leaf below the stump of a crowded task whose handle is returned.
+fn stump_below_an_ended_crowd() -> (Made, TaskHandle<()>, Made) {
+    let root = running(None);
+    let crowded = running(Some(&root.run));
+    let (stump, sibling) = (running(Some(&crowded.run)), running(Some(&crowded.run)));
+    let leaf = running(Some(&stump.run));
+    for Made { handle, run, .. } in [stump, sibling] {
+        drop(handle);
+        finish(&run);
+    }
+    assert_ne!(held_parent(&leaf), crowded.task.id);
+    assert_eq!(leaf.run.parent().unwrap().id, crowded.task.id);
+    finish(&crowded.run);
+    (root, crowded.handle, leaf)
+}
+
+fn held_parent(task: &Made) -> TaskId {
+    task.run.links.lock().parent.as_ref().unwrap().id
+}
+
+#[test]
+fn cancel_against_the_move_of_a_stump_reaches_the_leaf_and_leaves_no_stump() {
+    model(|| {
+        let (root, crowded, leaf) = stump_below_an_ended_crowd();
+        let dropper = thread::spawn(move || drop(crowded));
+        cancel(&root.handle, true);
+        assert!(leaf.task.state.load().has(FAILING));
+        dropper.join().unwrap();
+        assert_eq!(leaf.run.parent().unwrap().id, root.task.id);
+        assert_eq!(held_parent(&leaf), root.task.id);
+    });
+}
+
+#[test]
+fn the_move_of_a_stump_against_the_leafs_end_still_completes_the_subtree() {
+    model(|| {
+        let (root, crowded, leaf) = stump_below_an_ended_crowd();
+        finish(&root.run);
+        let dropper = thread::spawn(move || drop(crowded));
         assert!(!root.task.state.load().has(DONE));
         finish(&leaf.run);
         dropper.join().unwrap();

@@ -130,14 +130,17 @@ impl Task<dyn Body> {
         if !state.has(ENDED) {
             links.awaiters(state).map(|task| task.id).for_each(awaited_by);
         }
-        Glimpse {
+        let glimpse = Glimpse {
             name: links.name(name),
-            parent: links.parent.clone().filter(|parent| !parent.is_sender()),
+            parent: links.parent.clone(),
             shielded: state.has(SHIELDED),
             submitted: stamp.map(|stamp| stamp.submitted),
             started: stamp.and_then(|stamp| stamp.started).filter(|_| state.has(STARTED)),
             deadline: extras.and_then(|extras| extras.tripwire.deadline),
-        }
+        };
+        drop(links);
+        let parent = glimpse.parent.and_then(Self::past_stump);
+        Glimpse { parent: parent.filter(|parent| !parent.is_sender()), ..glimpse }
     }
 }
 

@@ -92,10 +92,6 @@ impl Task<dyn Body> {
         given.map_or(self.body.name().into(), |name| name.to_string().into())
     }
 
-    pub(crate) fn parent(&self) -> Option<Record> {
-        self.links.lock().parent.clone()
-    }
-
     #[inline]
     pub(crate) fn has_ended(&self) -> bool {
         self.state.load().has(ENDED)

@@ -105,8 +105,11 @@ pub(crate) const GATED: u64 = 1 << 36;
 /// Whoever awaits the typed handle is its parent. Changed under the task's lock.
 pub(crate) const PARENT_AWAITS: u64 = 1 << 37;
 
+/// It has had many children at once. Set under the task's lock.
+pub(crate) const CROWDED: u64 = 1 << 38;
+
 /// One handle or `TaskRef`. While any exists, the task stays in the tree.
-pub(crate) const REF: u64 = 1 << 38;
+pub(crate) const REF: u64 = 1 << 39;
 
 /// The word at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,23 +11,32 @@
 //!    has yet to visit, under that same lock, so no task slips past it.
 //! 4. A task that has had children drops all its links when it is `DONE`. So dropping a record
 //!    drops at most one other, and nothing recurses.
+//! 5. Below a `CROWDED` parent, such a task stays as a *stump*, which users do not see. Its
+//!    descendants are spliced into it, so that chains of calls on different threads do not all meet
+//!    at one lock. A stump is never `CROWDED`, so stumps do not pile up.
 //!
 //! Locks are taken from parent to child. A task that needs its parent's lock lets go of its own,
 //! takes both in order, and checks that the parent is still the same.
 
-use std::mem;
 use std::sync::Arc;
+use std::{mem, ptr};
 
 use smallvec::SmallVec;
 
+use super::TaskRef;
 use super::links::{Links, More};
 use super::record::{Body, Record, Task};
-use super::state::{DONE, ENDED, PARENT, PARENT_AWAITS, REPORTS, SHIELDED, Snapshot};
+use super::state::{
+    CROWDED, DONE, ENDED, PARENT, PARENT_AWAITS, REPORTS, SHIELDED, Snapshot, State,
+};
 use crate::sync::MutexGuard;
 
 /// A task with more open children than this keeps them: handing a wide list up a deep chain, a
 /// level at a time, would take quadratic time. Such tasks are fewer than the live ones below them.
 const WIDEST_SPLICE: u32 = 64;
+
+/// A list this long makes its task `CROWDED`.
+const CROWD: usize = if cfg!(test) { 2 } else { 8 };
 
 /// Lists this short are not worth shrinking or compacting.
 const SHORT: usize = 32;
@@ -41,18 +50,36 @@ pub(super) struct Children {
     open: u32,
     /// Whether the task has ended and asked its children to report.
     asked: bool,
+    is_stump: bool,
 }
 
 impl Children {
-    #[inline]
-    fn push(&mut self, child: Record) {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn push(&mut self, child: Record, owner: &State) {
         match &mut self.list[..] {
-            [] => {}
+            [] => self.list.push(child),
             // A parent that makes one call at a time.
-            [only] if only.state.load().has(DONE) => return *only = child,
-            _ => self.prune(),
+            [only] if only.state.load().has(DONE) => *only = child,
+            _ => self.push_beside_others(child, owner),
         }
+    }
+
+    fn push_beside_others(&mut self, child: Record, owner: &State) {
+        self.prune();
         self.list.push(child);
+        if self.list.len() == CROWD && !self.is_stump {
+            owner.set(CROWDED);
+        }
+    }
+
+    /// Adds `heir` in the place of a child that is done, if that is quickly found. Its record is then
+    /// freed by the thread that ran it, and no other child is looked at.
+    fn replace(&mut self, done: &Task<dyn Body>, heir: Record, owner: &State) {
+        let mut newest = self.list.iter_mut().rev().take(SHORT);
+        match newest.find(|child| ptr::addr_eq(Arc::as_ptr(child), done)) {
+            Some(place) => *place = heir,
+            None => self.push(heir, owner),
+        }
     }
 
     /// Forgets children that are done, until two in a row are live. The hand thus laps the list
@@ -74,21 +101,23 @@ impl Children {
             }
         }
         self.hand = u32::try_from(hand).unwrap_or(0);
-        if len < list.len() {
-            self.list.truncate(len);
-            self.shrink();
-        }
+        self.truncate(len);
     }
 
     fn ask_to_report(&mut self) {
         self.asked = true;
-        self.list.retain(|child| {
-            let seen = child.state.load();
-            let before = if seen.has(DONE) { seen } else { child.state.set(REPORTS) };
+        let (list, mut live) = (&mut self.list[..], 0);
+        for index in 0..list.len() {
+            let state = &list[index].state;
+            let before = Some(state.load()).filter(|seen| seen.has(DONE));
+            let before = before.unwrap_or_else(|| state.set(REPORTS));
             self.open += u32::from(!before.any(DONE | REPORTS));
-            !before.has(DONE)
-        });
-        self.shrink();
+            if !before.has(DONE) {
+                list.swap(live, index);
+                live += 1;
+            }
+        }
+        self.truncate(live);
     }
 
     /// Returns the children that it has let go of, if it is time to compact the list.
@@ -103,9 +132,13 @@ impl Children {
         done
     }
 
-    fn shrink(&mut self) {
-        if self.list.capacity() > 4 * self.list.len() + SHORT {
-            self.list.grow(2 * self.list.len());
+    #[inline]
+    fn truncate(&mut self, len: usize) {
+        if len < self.list.len() {
+            self.list.truncate(len);
+            if self.list.capacity() > 4 * len + SHORT {
+                self.list.grow(2 * len);
+            }
         }
     }
 }
@@ -122,6 +155,11 @@ impl Links {
         })
     }
 
+    fn is_stump(&self) -> bool {
+        self.more.as_ref().is_some_and(|more| more.children.is_stump)
+    }
+
+    #[inline]
     fn brood(&mut self) -> &mut Children {
         &mut self.more().children
     }
@@ -129,7 +167,7 @@ impl Links {
 
 impl Task<dyn Body> {
     /// Links a newborn child, and returns this task's state at that moment.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn adopt(&self, child: Record) -> Snapshot {
         let mut links = self.links.lock();
         let mut state = self.state.load();
@@ -140,7 +178,7 @@ impl Task<dyn Body> {
             // An abandoned body runs on, but its task has left the tree.
             child.links.lock().parent = None;
         } else {
-            links.brood().push(child);
+            links.brood().push(child, &self.state);
         }
         state
     }
@@ -205,26 +243,32 @@ impl Task<dyn Body> {
     }
 
     /// Returns the parent if it is owed a report.
-    fn tidy_one<'a>(&'a self, mut links: MutexGuard<'a, Links>) -> Option<Record> {
+    fn tidy_one<'a>(&'a self, links: MutexGuard<'a, Links>) -> Option<Record> {
+        // Stumps that get a new parent. Dropping these tidies them, so they outlive the lock.
+        let mut stumps = Vec::new();
+        let mut links = links;
         while links.can_hand_over(self.state.load()) {
-            let Some(parent) = links.parent.clone() else {
-                self.hand_over(&mut links, None);
+            let Some(parent) = &links.parent else {
+                if self.hand_over(&mut links, None, &mut stumps) {
+                    return None;
+                }
                 break;
             };
+            // A shield must pass to the children, where users look for it.
+            if parent.state.load().has(CROWDED) && !self.state.load().any(CROWDED | SHIELDED) {
+                links.brood().is_stump = true;
+                return None;
+            }
+            let parent = parent.clone();
             drop(links);
             let mut above = parent.links.lock();
             links = self.links.lock();
-            let same = links.parent.as_ref().is_some_and(|now| now.id == parent.id);
-            if same && links.can_hand_over(self.state.load()) {
-                self.hand_over(&mut links, Some(above.brood()));
-                if links.brood().open == 0 {
-                    // Its report, while the lock is held anyway. The parent's count has just grown,
-                    // so nothing follows from it.
-                    above.brood().open -= u32::from(self.state.set(DONE).has(REPORTS));
-                    links.parent = None;
-                    *links.brood() = Children::default();
-                    return None;
-                }
+            let same = links.parent.as_ref().is_some_and(|now| Arc::ptr_eq(now, &parent));
+            if same
+                && links.can_hand_over(self.state.load())
+                && self.hand_over(&mut links, Some(above.brood()), &mut stumps)
+            {
+                return None;
             }
         }
 
@@ -234,32 +278,84 @@ impl Task<dyn Body> {
         let before = self.state.set(DONE);
         let (parent, _children) = (links.parent.take(), mem::take(links.brood()));
         let wakers = links.other_wakers();
+        links.recycle();
         drop(links);
         wakers.into_iter().for_each(std::task::Waker::wake);
         parent.filter(|_| before.has(REPORTS))
     }
 
-    /// Moves the live children to the list of this task's parent.
-    fn hand_over(&self, links: &mut Links, mut above: Option<&mut Children>) {
+    /// Moves the live children to the list of this task's parent. Returns whether it is now `DONE`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn hand_over(
+        &self,
+        links: &mut Links,
+        above: Option<&mut Children>,
+        stumps: &mut Vec<TaskRef>,
+    ) -> bool {
+        let Links { parent, more: Some(more), .. } = links else { return false };
+        let (children, mut above) = (&mut more.children, above.zip(parent.as_ref()));
         let shielded = self.state.load().has(SHIELDED);
-        for child in mem::take(&mut links.brood().list) {
-            let mut below = child.links.lock();
-            // One that is done has reported here, or is about to.
-            if child.state.load().has(DONE) {
-                continue;
-            }
-            if shielded {
-                child.state.set(SHIELDED);
-            }
-            below.parent.clone_from(&links.parent);
-            child.state.take(PARENT_AWAITS);
-            drop(below);
-            links.brood().open -= 1;
-            if let Some(above) = &mut above {
-                above.open += 1;
-                above.push(child);
+        let mut heir = None;
+        while let Some(child) = children.list.pop() {
+            if child.move_below(parent.as_ref(), shielded, stumps) {
+                children.open -= 1;
+                if let Some((above, parent)) = &mut above {
+                    above.open += 1;
+                    match children.open {
+                        0 => heir = Some(child),
+                        _ => above.push(child, &parent.state),
+                    }
+                }
             }
         }
+        if children.open > 0 {
+            return false;
+        }
+        let reports = self.state.set(DONE).has(REPORTS);
+        if let Some(((above, parent), heir)) = above.zip(heir) {
+            // Its report, while the lock is held anyway. The parent's count has just grown, so
+            // nothing follows from it.
+            above.open -= u32::from(reports);
+            above.replace(self, heir, &parent.state);
+        }
+        (*parent, *children) = (None, Children::default());
+        links.recycle();
+        true
+    }
+
+    /// Gives the task a new parent, unless it is done: then it has reported, or is about to.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn move_below(
+        self: &Arc<Self>,
+        parent: Option<&Record>,
+        shielded: bool,
+        stumps: &mut Vec<TaskRef>,
+    ) -> bool {
+        let (state, mut links) = (&self.state, self.links.lock());
+        if state.load().has(DONE) {
+            return false;
+        }
+        if shielded {
+            state.set(SHIELDED);
+        }
+        if links.is_stump() {
+            stumps.push(TaskRef::new(self));
+        }
+        links.parent = parent.cloned();
+        state.take(PARENT_AWAITS);
+        true
+    }
+
+    /// The parent as users see it.
+    pub(crate) fn parent(&self) -> Option<Record> {
+        let parent = self.links.lock().parent.clone();
+        parent?.past_stump()
+    }
+
+    /// This task, or its parent if it is a stump.
+    pub(super) fn past_stump(self: Arc<Self>) -> Option<Record> {
+        let links = self.links.lock();
+        if links.is_stump() { links.parent.clone() } else { Some(self.clone()) }
     }
 
     /// The tasks whose recursive cancel reaches this one, nearest first, starting with itself.

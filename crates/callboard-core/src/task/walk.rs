@@ -62,7 +62,8 @@ impl Walk {
             task.sweep();
             task.fail();
         }
-        self.runners.into_iter().for_each(Waker::wake);
+        // Descendants first: a parent that finds its children done has none to hand over.
+        self.runners.into_iter().rev().for_each(Waker::wake);
         for task in self.revisited.into_values() {
             task.state.set(SETTLED);
         }
