@@ -11,6 +11,7 @@
 mod after;
 mod after_ends;
 mod auto_traits;
+mod backlog;
 mod cancel_again;
 mod cancel_queued;
 mod cancel_races;

@@ -112,7 +112,7 @@ impl Dispatcher {
                 let call = inner.queue.pop(lane);
                 self.placed.push(call.clone());
                 let turn = theirs.lend(lane, call);
-                theirs.watch.note(turn.kind());
+                theirs.watch.note(turn.kind);
                 drop(theirs);
                 self.pool.host.note_activity();
                 self.pool.unlock(inner);
@@ -213,7 +213,7 @@ fn is_settled(call: &Record) -> bool {
 /// overtaking a call of its own.
 fn load(member: &Inner, lane: LaneId) -> Option<usize> {
     let Inner { life, queue, .. } = member;
-    let is_clear = |lane| queue.waiting_in(lane).next().is_none();
+    let is_clear = |lane| queue.first_in(lane).is_none();
     let is_next = queue.waiting() == 0 || lane.is_some() && is_clear(lane) && is_clear(None);
     let is_ready = life.phase() == Phase::Running && life.is_open();
     (is_ready && is_next && queue.has_room(lane)).then(|| queue.turns())

@@ -4,8 +4,9 @@
 //!
 //! 1. Whenever there is work that no worker has been told of, one is summoned. Every change goes
 //!    through [`Mailbox::unlock`], which sees to that.
-//! 2. An accepted call that has not ended is in the queue, waiting or running. So it is listed,
-//!    and a kill finds it. It leaves under the same lock that it is checked for a cancel under.
+//! 2. An accepted call that has not ended is in the queue, waiting or running, once any
+//!    [batch](super::batch) has been recalled. So it is listed, and a kill finds it. It leaves under
+//!    the same lock that it is checked for a cancel under.
 //! 3. The state is here unless a call that runs alone has it, or the resident has.
 //!
 //! No user code runs, and nothing is woken or spawned, under the lock. A pool's lock comes before
@@ -71,6 +72,14 @@ impl Mailbox {
 
     #[inline]
     pub(super) fn lock(&self) -> Locked<'_> {
+        let mut inner = self.lock_beside_batch();
+        inner.queue.recall();
+        inner
+    }
+
+    /// Locks, and lets a [batch](super::batch) go on. The queue may then overstate how many wait.
+    #[inline]
+    pub(super) fn lock_beside_batch(&self) -> Locked<'_> {
         self.inner.lock()
     }
 
@@ -183,9 +192,14 @@ impl Mailbox {
     ) {
         call.announce(via.and_then(|via| via.options.as_ref()), &self.host);
         let reserved = via.is_some_and(Via::spend_permit);
-        let mut inner = self.lock();
+        let mut inner = self.lock_beside_batch();
         if reserved {
             inner.give_back_place();
+        }
+        // The limit and the warning go by the exact count.
+        if !self.has_place(&inner) || inner.queue.waiting() + 1 >= WARN_AT && self.may_warn(&inner)
+        {
+            inner.queue.recall();
         }
         if call.state.load().has(FAILING) {
             return self.unlock(inner);
@@ -198,13 +212,16 @@ impl Mailbox {
         let seq = watch.sequence(method, queue);
         ticket.set_seq(seq);
         queue.push(method.lane, seq, call);
-        let warn = queue.waiting() == WARN_AT
-            && self.settings().max_pending.is_none()
-            && !std::mem::replace(&mut inner.warned, true);
+        let warn = queue.waiting() == WARN_AT && self.may_warn(&inner);
+        inner.warned |= warn;
         self.unlock(inner);
         if warn {
             self.warn_of_backlog();
         }
+    }
+
+    fn may_warn(&self, inner: &Inner) -> bool {
+        !inner.warned && self.settings().max_pending.is_none()
     }
 
     #[cold]

@@ -5,6 +5,7 @@
 //! [`resident`], which also builds and retires the state as the actor's [`life`] dictates.
 
 mod backoff;
+mod batch;
 mod call;
 mod control;
 mod crew;
@@ -14,6 +15,7 @@ mod dispatcher;
 mod exit;
 mod gear;
 mod life;
+mod line;
 mod mailbox;
 #[cfg(test)]
 mod models;

@@ -4,22 +4,25 @@
 //! number orders them across lines. A call is *due* when it is first in its line and no earlier
 //! call conflicts with it, and is admitted when it is due and there is room.
 
-use std::collections::VecDeque;
+use std::sync::Arc;
 
 use slab::Slab;
 use tokio::sync::Semaphore;
 
+use super::batch::{self, Batch};
+use super::line::{KEPT_CAPACITY, Line};
 use crate::task::Record;
 
 /// A lane's index, or none for the calls that run alone.
 pub(super) type LaneId = Option<usize>;
 
-/// An idle line with room for more entries than this gives its memory back.
-const KEPT_CAPACITY: usize = 64;
-
 pub(super) struct Queue {
     alone: Line,
     running_alone: Option<Record>,
+    /// While there is one, `waiting` still counts all of it, and `running_alone` may be out of date.
+    batch: Option<Arc<Batch>>,
+    /// How long the next batch may be. It starts again from what was claimed of one that was cut.
+    reach: u8,
     lanes: Box<[Lane]>,
     waiting: usize,
     turns: usize,
@@ -41,6 +44,8 @@ impl Queue {
         Self {
             alone: Line::default(),
             running_alone: None,
+            batch: None,
+            reach: batch::LONGEST,
             lanes: limits.map(lane).collect(),
             waiting: 0,
             turns: 0,
@@ -86,7 +91,7 @@ impl Queue {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn pop(&mut self, lane: LaneId) -> Record {
         self.waiting -= 1;
-        self.line_mut(lane).pop().expect("a line that is due has a call")
+        self.line_mut(lane).pop().expect("a line that is due has a call").1
     }
 
     /// Takes out every waiting call.
@@ -94,7 +99,7 @@ impl Queue {
         self.waiting = 0;
         let lanes = self.lanes.iter_mut().map(|lane| &mut lane.line);
         let all = std::iter::once(&mut self.alone).chain(lanes).map(std::mem::take);
-        all.flat_map(|line| line.entries).filter_map(|entry| entry.call).collect()
+        all.flat_map(Line::into_calls).collect()
     }
 
     /// The oldest call that is due and that `fits`, as its sequence number and lane.
@@ -138,16 +143,16 @@ impl Queue {
 
     /// At most how many `&self` calls could start now.
     pub(super) fn startable(&self) -> usize {
-        self.lanes.iter().map(|it| it.slots.available_permits().min(it.line.entries.len())).sum()
+        self.lanes.iter().map(|it| it.slots.available_permits().min(it.line.len())).sum()
     }
 
     /// Whether one more call in `lane` would have a slot without any running call's ending.
     #[inline]
     pub(super) fn has_slot_to_spare(&self, lane: LaneId) -> bool {
-        let spare = |lane: &Lane| lane.slots.available_permits() > lane.line.entries.len();
+        let spare = |lane: &Lane| lane.slots.available_permits() > lane.line.len();
         lane.is_some_and(|lane| spare(&self.lanes[lane]))
             && self.running_alone.is_none()
-            && self.alone.entries.is_empty()
+            && self.alone.first().is_none()
     }
 
     /// Gives `call` a slot in a lane that has room.
@@ -175,16 +180,41 @@ impl Queue {
         }
     }
 
-    /// Gives the slot of the call that runs alone to the next call, if that runs alone and `fits`.
+    /// Takes out the calls that will follow the one that runs alone, if there are enough.
     #[inline]
-    pub(super) fn succeed_alone(&mut self, fits: impl FnOnce(&Record) -> bool) -> Option<Record> {
-        let first = self.alone.entries.front()?;
-        let overtakes = |lane: &Lane| lane.line.first().is_some_and(|seq| seq < first.seq);
-        if self.lanes.iter().any(overtakes) || !first.call.as_ref().is_some_and(fits) {
-            return None;
+    pub(super) fn deal(&mut self) -> Option<Arc<Batch>> {
+        self.reach = batch::LONGEST.min(2 * self.reach + 1);
+        let len = self.waiting.min(self.reach.into());
+        // A call in another line might be due in between.
+        let is_due = len >= batch::SHORTEST.into() && self.alone.len() == self.waiting;
+        is_due.then(|| self.deal_exactly(len))
+    }
+
+    fn deal_exactly(&mut self, len: usize) -> Arc<Batch> {
+        let calls = (0..len).map(|_| self.alone.pop().expect("the line is long enough"));
+        self.batch.insert(Arc::new(Batch::new(calls.collect()))).clone()
+    }
+
+    /// Makes the queue what it would be had there been no batch.
+    #[inline]
+    pub(super) fn recall(&mut self) {
+        if let Some(batch) = self.batch.take() {
+            self.take_back(&batch);
         }
-        let call = self.pop(None);
-        Some(self.running_alone.insert(call).clone())
+    }
+
+    fn take_back(&mut self, batch: &Batch) {
+        let (claimed, rest) = batch.recall();
+        self.waiting -= claimed.len();
+        if let Some((_, call)) = claimed.last() {
+            self.running_alone = Some(call.clone());
+        }
+        if !rest.is_empty() {
+            self.reach = u8::try_from(claimed.len()).expect("a batch is short");
+        }
+        for (seq, call) in rest.iter().rev() {
+            self.alone.reinsert(*seq, call.clone());
+        }
     }
 
     /// Gives back the memory of a burst that is over.
@@ -212,8 +242,13 @@ impl Queue {
 
     /// The calls that wait in one line, oldest first.
     pub(super) fn waiting_in(&self, lane: LaneId) -> impl Iterator<Item = &Record> {
-        let Line { entries, .. } = lane.map_or(&self.alone, |lane| &self.lanes[lane].line);
-        entries.iter().filter_map(|entry| entry.call.as_ref())
+        self.line(lane).calls()
+    }
+
+    /// The oldest call that waits in one line.
+    #[inline]
+    pub(super) fn first_in(&self, lane: LaneId) -> Option<&Record> {
+        self.line(lane).front().map(|(_, call)| call)
     }
 
     pub(super) fn running(&self) -> impl Iterator<Item = &Record> {
@@ -228,78 +263,15 @@ impl Queue {
     }
 
     #[inline]
+    fn line(&self, lane: LaneId) -> &Line {
+        lane.map_or(&self.alone, |lane| &self.lanes[lane].line)
+    }
+
+    #[inline]
     fn line_mut(&mut self, lane: LaneId) -> &mut Line {
         match lane {
             None => &mut self.alone,
             Some(lane) => &mut self.lanes[lane].line,
-        }
-    }
-}
-
-/// Calls in order. One that leaves from the middle leaves a gap, and the first entry is never one.
-#[derive(Default)]
-struct Line {
-    entries: VecDeque<Entry>,
-    gaps: usize,
-}
-
-struct Entry {
-    seq: u64,
-    call: Option<Record>,
-}
-
-impl Line {
-    #[inline]
-    fn first(&self) -> Option<u64> {
-        self.entries.front().map(|entry| entry.seq)
-    }
-
-    #[inline]
-    fn push(&mut self, seq: u64, call: Record) {
-        if self.entries.capacity() == 0 {
-            // Most actors never have a second call waiting.
-            self.entries.reserve_exact(1);
-        }
-        self.entries.push_back(Entry { seq, call: Some(call) });
-    }
-
-    fn reinsert(&mut self, seq: u64, call: Record) {
-        let index = self.entries.partition_point(|other| other.seq < seq);
-        self.entries.insert(index, Entry { seq, call: Some(call) });
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn pop(&mut self) -> Option<Record> {
-        let call = self.entries.pop_front()?.call;
-        if self.gaps > 0 {
-            self.skip_gaps();
-        }
-        call
-    }
-
-    #[cold]
-    fn skip_gaps(&mut self) {
-        while self.entries.pop_front_if(|entry| entry.call.is_none()).is_some() {
-            self.gaps -= 1;
-        }
-    }
-
-    fn remove(&mut self, seq: u64) -> Option<Record> {
-        let call = match self.entries.binary_search_by_key(&seq, |entry| entry.seq).ok()? {
-            0 => self.pop(),
-            index => self.entries[index].call.take().inspect(|_| self.gaps += 1),
-        };
-        if 2 * self.gaps > self.entries.len() {
-            self.entries.retain(|entry| entry.call.is_some());
-            self.gaps = 0;
-        }
-        self.shrink();
-        call
-    }
-
-    fn shrink(&mut self) {
-        if self.entries.capacity() > 4 * self.entries.len() + KEPT_CAPACITY {
-            self.entries.shrink_to(2 * self.entries.len());
         }
     }
 }

@@ -18,10 +18,11 @@ use std::task::{Context, Poll};
 
 use super::Mailbox;
 use super::mailbox::{Inner, Locked};
+use super::queue::LaneId;
 use crate::pace::poll_step;
 use crate::sync::{Mutex, thread_cell};
-use crate::task::Host;
 use crate::task::state::{INLINE, TIMED};
+use crate::task::{Host, Record};
 
 /// A chain this long is likely to go on. A shorter one would not repay spawning a runner.
 const EVIDENT: u32 = 8;
@@ -33,12 +34,13 @@ thread_cell!(static SUMMONED: Cell<Option<u32>> = const { Cell::new(None) });
 scoped_tls::scoped_thread_local!(static RUNNER: Runner);
 
 /// Runs a plain call, and notes whether it carries a chain on.
-#[inline]
-pub(super) fn observe(call: impl FnOnce()) {
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn observe<R>(call: impl FnOnce() -> R) -> R {
     SUMMONED.set(Some(0));
-    call();
+    let result = call();
     let carried_on = SUMMONED.replace(None) == Some(1);
     LENGTH.set(if carried_on { LENGTH.get().saturating_add(1) } else { 0 });
+    result
 }
 
 /// Notes that a worker is being summoned, and returns whether it should be a baton.
@@ -46,12 +48,15 @@ pub(super) fn observe(call: impl FnOnce()) {
 pub(super) fn is_chained(inner: &Inner) -> bool {
     let Some(earlier) = SUMMONED.get() else { return false };
     SUMMONED.set(Some(earlier.saturating_add(1)));
-    earlier == 0 && LENGTH.get() >= EVIDENT && may_run_anywhere(inner)
+    earlier == 0 && LENGTH.get() >= EVIDENT && runs_anywhere(inner).is_some()
 }
 
-/// Whether the next call is one that its caller could run too.
-fn may_run_anywhere(inner: &Inner) -> bool {
-    inner.peek().is_some_and(|call| call.state.load().only(INLINE | TIMED) == INLINE)
+/// The next call, if it is one that its caller could run too.
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn runs_anywhere(inner: &Inner) -> Option<(LaneId, &Record)> {
+    let (_, lane) = inner.next()?;
+    let call = inner.queue.first_in(lane)?;
+    (call.state.load().only(INLINE | TIMED) == INLINE).then_some((lane, call))
 }
 
 /// A worker that has been counted as alert, and that runs at most one call.
@@ -70,15 +75,9 @@ impl Baton {
     fn run(mut self) {
         let Some(mailbox) = self.0.take() else { return };
         let mut inner = mailbox.lock();
-        if let Some(mut turn) = may_run_anywhere(&inner).then(|| inner.admit()).flatten() {
-            mailbox.unlock(inner);
-            observe(|| turn.run_sync(&mailbox));
-            inner = if turn.over {
-                turn.give_back(&mailbox)
-            } else {
-                mailbox.spawn_clean_up(Some(turn));
-                mailbox.lock()
-            };
+        let next = runs_anywhere(&inner).map(|(lane, call)| (lane, call.clone()));
+        if let Some((lane, call)) = &next {
+            inner = observe(|| mailbox.run_next(inner, call, *lane));
         }
         stand_down(&mailbox, inner);
     }
@@ -93,6 +92,7 @@ impl Drop for Baton {
 }
 
 /// Leaves whatever work there is to the actor's own workers.
+#[inline]
 fn stand_down(mailbox: &Arc<Mailbox>, mut inner: Locked<'_>) {
     inner.crew.stand_down();
     mailbox.unlock(inner);

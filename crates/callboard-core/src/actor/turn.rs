@@ -1,11 +1,15 @@
 //! A turn: one call, with a slot and the loan of the state.
 
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
+use tokio::task::coop;
+
+use super::batch::{self, Batch};
 use super::life::Phase;
 use super::mailbox::{Inner, Locked};
 use super::queue::LaneId;
-use super::{Kind, Mailbox, State};
+use super::{Kind, Mailbox, State, relay};
 use crate::task::Record;
 use crate::task::state::{BLOCKING, ENDED, FAILING, SYNC};
 
@@ -21,6 +25,7 @@ pub(super) struct Loan {
 pub(super) struct Turn {
     call: Record,
     loan: Loan,
+    pub(super) kind: Kind,
     /// The call has run its course, and the turn can go back.
     pub(super) over: bool,
 }
@@ -29,7 +34,8 @@ impl Inner {
     /// Gives a turn to `call`, for which `lane` has room.
     #[inline]
     pub(super) fn lend(&mut self, lane: LaneId, call: Record) -> Turn {
-        Turn { loan: self.occupy(lane, call.clone()), call, over: false }
+        let loan = self.occupy(lane, call.clone());
+        Turn::new(call, loan)
     }
 
     /// Gives a turn to the next call.
@@ -40,6 +46,13 @@ impl Inner {
         Some(self.lend(lane, call))
     }
 
+    /// The calls that may follow `turn` without the lock. Those who wait for room must hear of each.
+    #[inline]
+    pub(super) fn deal(&mut self, turn: &Turn) -> Option<Arc<Batch>> {
+        let leads = turn.kind == Kind::Plain && turn.loan.lane.is_none() && self.room.is_none();
+        leads.then(|| self.queue.deal())?
+    }
+
     /// Gives a turn to the next call, if it is a blocking one.
     pub(super) fn admit_blocking(&mut self) -> Option<Turn> {
         self.peek()?.state.load().has(BLOCKING).then(|| self.admit())?
@@ -48,7 +61,7 @@ impl Inner {
     /// The call that [`admit`](Self::admit) would give a turn to.
     #[inline]
     pub(super) fn peek(&self) -> Option<&Record> {
-        self.queue.waiting_in(self.next()?.1).next()
+        self.queue.first_in(self.next()?.1)
     }
 
     #[inline]
@@ -67,7 +80,7 @@ impl Inner {
 
 impl Loan {
     /// Runs a call that is not async. Returns false if its cleanups are due.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline(never)]
     fn run_sync(&mut self, call: &Record, actor: &Arc<Mailbox>) -> bool {
         self.started = call.start();
         if !self.started {
@@ -80,15 +93,20 @@ impl Loan {
     }
 }
 
+#[inline]
+fn kind_of(call: &Record) -> Kind {
+    let traits = call.state.load();
+    match (traits.has(SYNC), traits.has(BLOCKING)) {
+        (false, _) => Kind::Async,
+        (true, false) => Kind::Plain,
+        (true, true) => Kind::Blocking,
+    }
+}
+
 impl Turn {
     #[inline]
-    pub(super) fn kind(&self) -> Kind {
-        let traits = self.call.state.load();
-        match (traits.has(SYNC), traits.has(BLOCKING)) {
-            (false, _) => Kind::Async,
-            (true, false) => Kind::Plain,
-            (true, true) => Kind::Blocking,
-        }
+    fn new(call: Record, loan: Loan) -> Self {
+        Self { kind: kind_of(&call), call, loan, over: false }
     }
 
     /// Runs a call that is not async. If it is not [`over`](Self::over) then, it must clean up.
@@ -102,25 +120,36 @@ impl Turn {
         self.call.state.load().only(ENDED | FAILING) == ENDED
     }
 
-    /// Passes the loan of a plain call that has ended straight to the next, if that is another.
+    /// Passes the loan of a plain call that is over to each call of `batch` in turn, for as long as
+    /// they are plain and simply end.
     #[inline]
-    pub(super) fn renew(&mut self, actor: &Arc<Mailbox>) -> bool {
-        if self.loan.lane.is_some() || !self.call.has_ended() {
-            return false;
+    pub(super) fn run_batch(
+        &mut self,
+        batch: &Batch,
+        actor: &Arc<Mailbox>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        if !self.over || !self.call.has_ended() {
+            return Poll::Ready(());
         }
-        let mut inner = actor.lock();
-        let is_plain = |call: &Record| call.state.load().only(SYNC | BLOCKING) == SYNC;
-        let running = inner.life.phase() == Phase::Running;
-        let Some(next) = running.then(|| inner.queue.succeed_alone(is_plain)).flatten() else {
-            return false;
-        };
-        actor.unlock(inner);
-        (self.call, self.over) = (next, false);
-        true
+        for (index, call) in batch.calls() {
+            if (index + 1) % batch::CALLS_PER_UNIT == 0 {
+                ready!(coop::poll_proceed(cx)).made_progress();
+            }
+            if kind_of(call) != Kind::Plain || !batch.claim(index) {
+                break;
+            }
+            self.over = relay::observe(|| self.loan.run_sync(call, actor));
+            if !self.over || !call.has_ended() {
+                self.call = call.clone();
+                break;
+            }
+        }
+        Poll::Ready(())
     }
 
     pub(super) async fn run_async(&mut self, actor: &Arc<Mailbox>) {
-        let Self { call, loan, over } = self;
+        let Self { call, loan, over, .. } = self;
         loan.started = call.start();
         if loan.started {
             let result = match call.call(|| call.body.invoke(&mut loan.state.0)) {
@@ -155,28 +184,46 @@ impl Mailbox {
     /// Runs `call` on this thread if it is next in line, which spares two trips through Tokio's
     /// scheduler. A worker was summoned for it all the same, and will find it gone.
     pub(super) fn run_inline(self: &Arc<Self>, call: &Record, seq: u64, lane: LaneId) {
+        if !self.host.is_current() {
+            return;
+        }
+        let inner = self.lock_beside_batch();
+        if inner.next().is_some_and(|(next, _)| next == seq) {
+            self.unlock(self.run_next(inner, call, lane));
+        }
+    }
+
+    /// Runs `call`, which is plain and next in line, without a worker. The lock is let go meanwhile.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn run_next<'a>(
+        self: &'a Arc<Self>,
+        inner: Locked<'a>,
+        call: &Record,
+        lane: LaneId,
+    ) -> Locked<'a> {
         // Compiled twice, so that a call that runs alone pays nothing for lanes.
         match lane {
-            _ if !self.host.is_current() => {}
-            None => self.run_if_next(call, seq, None),
-            Some(_) => self.run_if_next(call, seq, lane),
+            None => self.run_next_in(inner, call, None),
+            Some(_) => self.run_next_in(inner, call, lane),
         }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn run_if_next(self: &Arc<Self>, call: &Record, seq: u64, lane: LaneId) {
-        let mut inner = self.lock();
-        if inner.next().is_none_or(|(next, _)| next != seq) {
-            return;
-        }
+    fn run_next_in<'a>(
+        self: &'a Arc<Self>,
+        mut inner: Locked<'a>,
+        call: &Record,
+        lane: LaneId,
+    ) -> Locked<'a> {
         let queued = inner.queue.pop(lane);
         let mut loan = inner.occupy(lane, queued);
         drop(inner);
 
         if loan.run_sync(call, self) {
-            self.unlock(self.take_back(call, loan));
+            self.take_back(call, loan)
         } else {
-            self.spawn_clean_up(Some(Turn { call: call.clone(), loan, over: false }));
+            self.spawn_clean_up(Some(Turn::new(call.clone(), loan)));
+            self.lock()
         }
     }
 
@@ -186,7 +233,7 @@ impl Mailbox {
         let mut inner = self.lock();
         inner.queue.release(lane, slot);
         match lane {
-            None => inner.state = Some(state),
+            None => _ = inner.state.get_or_insert(state),
             // Before the lock is let go, or a call that runs alone could find it still shared.
             Some(_) => drop(state),
         }

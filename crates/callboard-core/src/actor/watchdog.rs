@@ -156,11 +156,11 @@ impl Watchdog {
     fn look_at_queue(&mut self) -> Option<Duration> {
         let inner = self.mailbox.lock();
         let queue = &inner.queue;
-        let fronts = queue.lanes().chain([None]).filter_map(|lane| queue.waiting_in(lane).next());
+        let fronts = queue.lanes().chain([None]).filter_map(|lane| queue.first_in(lane));
         let oldest = fronts.min_by_key(|call| call.ticket().seq()).map(|call| call.id);
         let waited = Sighting::update(&mut self.oldest, oldest);
 
-        let alone = queue.waiting_in(None).next();
+        let alone = queue.first_in(None);
         let held = Sighting::update(&mut self.held_back, alone.map(|call| call.id));
         if let Some(call) =
             alone.filter(|call| held >= Some(HELD_BACK) && self.logged != Some(call.id))

@@ -55,18 +55,20 @@ impl Worker {
     }
 
     fn poll_async_turn(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        let mut handed_off = false;
+        let (mut handed_off, mut batch) = (false, None);
         loop {
             if let Some(turn) = self.turn.as_mut().filter(|turn| !turn.over) {
                 // A whole unit for each call, as Tokio's channels take for each message. Charging by
-                // time made the 99th percentile beside a flooded actor several times worse.
+                // time made the 99th percentile beside a flooded actor ten times worse.
                 ready!(coop::poll_proceed(cx)).made_progress();
-                match turn.kind() {
+                match turn.kind {
                     Kind::Async => return Poll::Ready(true),
                     Kind::Plain => {
-                        if self.run_sync() {
-                            continue;
+                        relay::observe(|| turn.run_sync(&self.mailbox));
+                        if let Some(batch) = batch.as_deref() {
+                            ready!(turn.run_batch(batch, &self.mailbox, cx));
                         }
+                        self.clean_up_if_due();
                     }
                     Kind::Blocking => self.mailbox.spawn_blocking(self.turn.take()),
                 }
@@ -91,13 +93,16 @@ impl Worker {
 
             // An async call may keep its worker busy, and Tokio lets no other thread steal the task
             // that a busy worker spawned last. So among several, each gets a helper.
-            let is_async = next.kind() == Kind::Async;
+            let is_async = next.kind == Kind::Async;
             let hand_off =
                 is_async && (handed_off || !inner.crew.expects_spares() && inner.next().is_some());
             if !is_async || hand_off {
                 inner.crew.stay_alert(duty);
             }
+            let dealt = inner.deal(&next);
             mailbox.unlock(inner);
+            // Only now, so that the last batch's records are not freed under the lock.
+            batch = dealt;
 
             if hand_off {
                 handed_off = true;
@@ -108,21 +113,12 @@ impl Worker {
         }
     }
 
-    /// Runs a turn that is not async. Returns whether the turn has passed to another plain call.
+    /// Hands on a turn whose body has returned, and that is not over.
     #[inline]
-    fn run_sync(&mut self) -> bool {
-        let Some(turn) = &mut self.turn else { return false };
-        let is_plain = turn.kind() == Kind::Plain;
-        if is_plain {
-            relay::observe(|| turn.run_sync(&self.mailbox));
-        } else {
-            turn.run_sync(&self.mailbox);
+    fn clean_up_if_due(&mut self) {
+        if self.turn.as_ref().is_some_and(|turn| !turn.over) {
+            self.mailbox.spawn_clean_up(self.turn.take());
         }
-        if turn.over {
-            return is_plain && turn.renew(&self.mailbox);
-        }
-        self.mailbox.spawn_clean_up(self.turn.take());
-        false
     }
 
     /// Runs a blocking call, and then those that are next in line, which spares each a trip to a
@@ -130,7 +126,10 @@ impl Worker {
     fn serve_blocking(&mut self) {
         const IN_A_ROW: usize = 32;
         for left in (0..IN_A_ROW).rev() {
-            self.run_sync();
+            if let Some(turn) = &mut self.turn {
+                turn.run_sync(&self.mailbox);
+            }
+            self.clean_up_if_due();
             let Some(turn) = self.turn.take() else { return };
             let mut inner = turn.give_back(&self.mailbox);
             self.turn = if left > 0 { inner.admit_blocking() } else { None };

@@ -76,6 +76,21 @@ fn cancel_against_admission_either_prevents_the_call_or_leaves_it_its_value() {
 }
 
 #[test]
+fn a_look_at_the_queue_against_a_batch_counts_exactly_and_loses_no_call() {
+    model(|workers| {
+        let (actor, journal) = idle(workers, &ActorOptions::new());
+        let _calls = ["a", "b", "c"].map(|event| actor.note(event));
+        let seen = journal.clone();
+        workers.race(beside(move || {
+            let (before, pending, after) = (seen.read(), actor.pending_calls(), seen.read());
+            // One more call may have its slot, and not have written yet.
+            assert!((before.len()..=after.len() + 1).contains(&(3 - pending)));
+        }));
+        assert_eq!(journal.read(), ["a", "b", "c"]);
+    });
+}
+
+#[test]
 fn a_parents_cancel_against_a_submission_leaves_no_place_taken() {
     model(|workers| {
         let (actor, _) = idle(workers, &ActorOptions::new());

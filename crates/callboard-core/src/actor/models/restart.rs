@@ -125,3 +125,27 @@ fn a_kill_against_the_return_to_the_queue_resolves_the_call() {
         now(actor.join());
     });
 }
+
+#[test]
+fn a_restart_against_a_batch_interrupts_at_most_one_call_and_keeps_the_order() {
+    model(|workers| {
+        let (actor, journal) = SubjectRef::spawn(&ActorOptions::new());
+        workers.run();
+        let calls = ["a", "b", "c"].map(|event| (event, actor.note(event)));
+        let restarter = actor.clone();
+        workers.race(beside(move || restarter.restart())).unwrap();
+
+        let (mut expected, mut interrupted) = (Vec::new(), 0);
+        for (event, call) in calls {
+            let error = now(call).err();
+            assert!(error.iter().all(|error| error.kind() == ActorDied));
+            interrupted += usize::from(error.is_some());
+            // One that was interrupted just as it started may have lost its input first.
+            if error.is_none() || journal.count(event) > 0 {
+                expected.push(event);
+            }
+        }
+        assert!(interrupted <= 1);
+        assert_eq!(journal.read(), expected);
+    });
+}
