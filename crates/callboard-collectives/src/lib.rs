@@ -31,6 +31,8 @@
 // are in several processes branches off into `remote`.
 // Where it is used, a profile showed an operation's parts being copied through memory.
 #![allow(clippy::inline_always)]
+// What only a cluster reaches is then dead, so that no code is generated for it.
+#![cfg_attr(not(feature = "wire"), allow(dead_code, unreachable_pub, unused_imports))]
 
 mod abort_handle;
 mod collective;
@@ -70,6 +72,7 @@ pub mod __private {
     pub use crate::abort_handle::AbortHandle;
     pub use crate::communicator::MAX_RANKS;
     pub use crate::monitor::Monitor;
+    #[cfg(feature = "wire")]
     pub use crate::remote::{Downlink, Notice, Relay, Request, Violation, connect};
     pub use crate::transport::{Codec, Sealed};
 }

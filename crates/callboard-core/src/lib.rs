@@ -4,6 +4,8 @@
 // Where it is used, a profile showed a call's parts being copied through memory between functions.
 // A debug build leaves it out, and compiles faster.
 #![allow(clippy::inline_always)]
+// What only a cluster reaches is then dead, so that no code is generated for it.
+#![cfg_attr(not(feature = "wire"), allow(dead_code, unreachable_pub, unused_imports))]
 
 mod actor;
 mod observe;
@@ -53,6 +55,7 @@ pub mod __private {
     pub use crate::patterns::stream;
 
     /// What the cluster needs.
+    #[cfg(feature = "wire")]
     pub mod remote {
         pub use crate::actor::remote::*;
         pub use crate::task::remote::*;

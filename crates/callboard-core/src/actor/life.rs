@@ -15,7 +15,7 @@ use super::{Cause, ExitReason};
 
 /// What an actor is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum ActorState {
     /// It is waiting for its resources, or for an actor that is giving up its name.

@@ -16,7 +16,7 @@ use crate::task::{Frame, TaskError, TaskOptions};
 ///
 /// What [`Display`](fmt::Display) writes, [`FromStr`] reads back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 pub struct ActorId(u64);
 
 impl ActorId {

@@ -4,7 +4,7 @@
 //! "process", and its "threads" are rows in which no two slices touch.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BinaryHeap, HashMap};
 use std::fmt;
 use std::io::{self, Write};
 use std::time::Duration;
@@ -58,7 +58,7 @@ fn begin(task: &EndedTask) -> Instant {
 #[derive(Default)]
 struct Rows {
     busy: BinaryHeap<Reverse<(Instant, usize)>>,
-    free: BTreeSet<usize>,
+    free: BinaryHeap<Reverse<usize>>,
 }
 
 impl Rows {
@@ -67,9 +67,9 @@ impl Rows {
             && until < begin(task)
         {
             self.busy.pop();
-            self.free.insert(row);
+            self.free.push(Reverse(row));
         }
-        let row = self.free.pop_first().unwrap_or(self.busy.len());
+        let row = self.free.pop().map_or(self.busy.len(), |Reverse(row)| row);
         self.busy.push(Reverse((task.ended, row)));
         row
     }

@@ -10,7 +10,7 @@ use crate::util::Panic;
 
 /// The kinds of [`TaskError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum TaskErrorKind {
     /// The task, or an ancestor, was cancelled.
@@ -160,7 +160,7 @@ impl TaskError {
         self.0.failure.detail.as_deref().filter(|_| self.is_cancelled())
     }
 
-    #[cfg(feature = "serde")]
+    #[cfg(feature = "wire")]
     pub(super) fn parts(&self) -> (&str, &Failure) {
         (&self.0.name, &self.0.failure)
     }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 ///
 /// What [`Display`](fmt::Display) writes, [`FromStr`] reads back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 #[allow(clippy::unsafe_derive_deserialize, reason = "the `unsafe` is within `thread_local!`")]
 pub struct TaskId(u64);
 

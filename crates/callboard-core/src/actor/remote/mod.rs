@@ -28,8 +28,8 @@ pub trait Wire: Any + Debug + Relay {
 
 /// [`ActorOptions`], as they travel and are stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[expect(missing_docs, reason = "each field is the option of the same name")]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
+#[allow(missing_docs, reason = "each field is the option of the same name")]
 pub struct Blueprint {
     pub name: Option<String>,
     pub resources: BTreeMap<String, u64>,
@@ -88,7 +88,7 @@ impl Blueprint {
 
 /// What a proxy must know of its actor.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 pub struct Profile {
     /// The name to show.
     pub name: Option<String>,

@@ -5,7 +5,7 @@
 
 mod away;
 mod guest;
-#[cfg(feature = "serde")]
+#[cfg(feature = "wire")]
 mod serial;
 
 use std::fmt::Debug;
@@ -16,14 +16,14 @@ use tokio::time::Instant;
 
 pub use away::Away;
 pub use guest::{Guest, Progress, take_value};
-#[cfg(feature = "serde")]
+#[cfg(feature = "wire")]
 pub use serial::{Passport, TaskPort, is_forcible, with_task_port};
 
 use super::{Failure, TaskErrorKind, TaskId, TaskOptions};
 
 /// A task's cause, as it travels.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 pub struct Fault {
     /// What kind of thing happened.
     pub kind: TaskErrorKind,
@@ -48,7 +48,7 @@ impl Fault {
 
 /// How a task ended without a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 pub struct Failed {
     /// Why.
     pub fault: Fault,
@@ -58,7 +58,7 @@ pub struct Failed {
 
 /// A cancel, as it travels.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 pub struct Strike {
     /// What the tasks that it reaches end with.
     pub fault: Fault,
@@ -97,7 +97,7 @@ pub trait Gate: Debug + Send + Sync {
 
 /// A call's options, as they travel. Times are what is left, since clocks differ.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 pub struct Terms {
     /// The name that it was given.
     pub name: Option<String>,
