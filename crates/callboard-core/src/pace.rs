@@ -10,7 +10,7 @@ use tokio::task::coop;
 const STEPS: u32 = 16;
 
 /// With Tokio's budget of 128 units, short steps yield after little more than 0.1 ms.
-const UNIT: Duration = Duration::from_micros(1);
+pub(crate) const UNIT: Duration = Duration::from_micros(1);
 
 thread_local! {
     static PREPAID: Cell<u32> = const { Cell::new(0) };
@@ -19,28 +19,28 @@ thread_local! {
 
 /// Charges one step, such as a call, to the Tokio task's budget.
 ///
-/// A step costs one unit, unless steps are shorter than [`UNIT`]: then each `UNIT` of time does. A
+/// A step costs one unit, unless steps are shorter than `unit`: then each `unit` of time does. A
 /// yield wakes another worker, which takes as long as dozens of short calls.
 #[inline]
-pub(crate) fn poll_step(cx: &mut Context<'_>) -> Poll<()> {
+pub(crate) fn poll_step(cx: &mut Context<'_>, unit: Duration) -> Poll<()> {
     if PREPAID.get() == 0 {
-        ready!(pay(cx));
+        ready!(pay(cx, unit));
     }
     PREPAID.set(PREPAID.get() - 1);
     Poll::Ready(())
 }
 
 #[cold]
-fn pay(cx: &mut Context<'_>) -> Poll<()> {
+fn pay(cx: &mut Context<'_>, unit: Duration) -> Poll<()> {
     ready!(coop::poll_proceed(cx)).made_progress();
     // The real clock, since it is the thread's time that is being shared out.
     let now = Instant::now();
     let spent = LAST_PAID.replace(Some(now)).map_or(Duration::ZERO, |last| now - last);
-    for _ in (2..=STEPS).take_while(|&units| UNIT * units <= spent) {
+    for _ in (2..=STEPS).take_while(|&units| unit * units <= spent) {
         if coop::has_budget_remaining()
-            && let Poll::Ready(unit) = coop::poll_proceed(cx)
+            && let Poll::Ready(budget) = coop::poll_proceed(cx)
         {
-            unit.made_progress();
+            budget.made_progress();
         }
     }
     PREPAID.set(STEPS);

@@ -168,3 +168,19 @@ async fn the_next_call_runs_its_cleanups_when_its_actor_restarts() {
     assert_eq!(kind(call.await), ActorDied);
     journal.recorded("cleaned").await;
 }
+
+#[test]
+fn the_place_that_the_next_call_frees_is_offered_while_it_runs() {
+    Scheduler::MultiThread.run(async || {
+        let actor = idle_actors(&ActorOptions::new().max_pending_calls(1), 1).await.remove(0);
+        let (permit, gate) = (actor.reserve().await.unwrap(), Gate::new());
+        let (room, waiting) = (actor.reserve(), Gate::new());
+        let room = tokio::spawn(futures::future::join(room, waiting.pass()));
+        waiting.reached(1).await;
+        waiting.open();
+        let slow = move || tokio::task::block_in_place(|| gate.pass_blocking());
+        let _last = after_a_chain(move |_| drop(permit.call(|actor| actor.plain(slow)))).await;
+        drop(room.await.unwrap().0.unwrap());
+        gate.open();
+    });
+}

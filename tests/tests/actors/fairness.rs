@@ -68,3 +68,14 @@ async fn a_long_backlog_is_not_drained_in_one_turn() {
     until(|| counter.pending_calls() < 20_000).await;
     assert!(counter.pending_calls() > 0);
 }
+
+#[apply(callboard_tests::paused)]
+async fn a_backlog_of_slow_calls_yields_about_as_often_as_a_channel_would() {
+    let actor = spawn(Runner);
+    for _ in 0..1_000 {
+        drop(actor.plain(|| std::thread::sleep(Duration::from_micros(10))));
+    }
+    let started = async move { 1_000 - actor.pending_calls() };
+    // Tokio's budget is 128.
+    assert!((1..200).contains(&tokio::spawn(started).await.unwrap()));
+}

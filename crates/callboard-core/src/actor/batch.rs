@@ -5,7 +5,8 @@
 //! as waiting: whoever needs the queue as it really is *recalls* those that are unclaimed, and
 //! [`Mailbox::lock`](super::Mailbox::lock) always does. So no other code has to know of batches.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
 
 use crate::sync::AtomicU64;
 use crate::task::Record;
@@ -14,14 +15,15 @@ use crate::task::Record;
 pub(super) const SHORTEST: u8 = if cfg!(test) { 1 } else { 4 };
 pub(super) const LONGEST: u8 = 32;
 
-/// How many of its calls one unit of Tokio's budget pays for.
-pub(super) const CALLS_PER_UNIT: u64 = 4;
+/// How much of its time one unit of Tokio's budget pays for. A backlog must yield sooner than a
+/// caller does, since a quiet actor's call may be waiting for the thread.
+pub(super) const UNIT: Duration = Duration::from_nanos(250);
 
 pub(super) struct Batch {
     /// The calls, with their sequence numbers.
     calls: Vec<(u64, Record)>,
-    /// How many have been claimed, or [`RECALLED`]. It guards no data: each call is either claimed
-    /// or recalled because every change of it sees the one before.
+    /// How many have been claimed, or [`RECALLED`]. Whoever recalls must see that the calls before
+    /// the last claimed have ended, since it takes them out of the queue.
     claimed: AtomicU64,
 }
 
@@ -41,12 +43,12 @@ impl Batch {
     /// Gives the slot to the call at `index`, unless the batch has been recalled.
     #[inline]
     pub(super) fn claim(&self, index: u64) -> bool {
-        self.claimed.compare_exchange(index, index + 1, Relaxed, Relaxed).is_ok()
+        self.claimed.compare_exchange(index, index + 1, Release, Relaxed).is_ok()
     }
 
     /// Ends the batch. Returns the calls that were claimed, and the rest.
     pub(super) fn recall(&self) -> (&[(u64, Record)], &[(u64, Record)]) {
-        let claimed = self.claimed.swap(RECALLED, Relaxed);
+        let claimed = self.claimed.swap(RECALLED, Acquire);
         self.calls.split_at(usize::try_from(claimed).expect("a batch is recalled once"))
     }
 }

@@ -19,7 +19,7 @@ use std::task::{Context, Poll};
 use super::Mailbox;
 use super::mailbox::{Inner, Locked};
 use super::queue::LaneId;
-use crate::pace::poll_step;
+use crate::pace;
 use crate::sync::{Mutex, thread_cell};
 use crate::task::state::{INLINE, TIMED};
 use crate::task::{Host, Record};
@@ -77,7 +77,9 @@ impl Baton {
         let mut inner = mailbox.lock();
         let next = runs_anywhere(&inner).map(|(lane, call)| (lane, call.clone()));
         if let Some((lane, call)) = &next {
-            inner = observe(|| mailbox.run_next(inner, call, *lane));
+            // No other worker is coming, to offer the place that the call frees.
+            let let_go = |inner| mailbox.unlock(inner);
+            inner = observe(|| mailbox.run_next(inner, call, *lane, let_go));
         }
         stand_down(&mailbox, inner);
     }
@@ -136,7 +138,7 @@ impl Runner {
         RUNNER.set(self, || {
             while let Some(baton) = next.take() {
                 baton.run();
-                if poll_step(cx).is_ready() {
+                if pace::poll_step(cx, pace::UNIT).is_ready() {
                     next = self.ahead.get().and_then(|zone| zone.lock().baton.take());
                 }
             }

@@ -150,6 +150,12 @@ impl Inner {
         self.queue.waiting() + self.room.as_ref().map_or(0, |room| room.sent)
     }
 
+    /// Whether anybody waits for a place.
+    #[inline]
+    pub(super) fn has_waiters(&self) -> bool {
+        self.room.as_ref().is_some_and(|room| !room.waiting.is_empty())
+    }
+
     pub(super) fn give_back_place(&mut self) {
         self.room.as_mut().expect("a place was reserved").reserved -= 1;
     }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use tokio::task::coop;
-
 use super::batch::{self, Batch};
 use super::life::Phase;
 use super::mailbox::{Inner, Locked};
 use super::queue::LaneId;
 use super::{Kind, Mailbox, State, relay};
+use crate::pace;
 use crate::task::Record;
 use crate::task::state::{BLOCKING, ENDED, FAILING, SYNC};
 
@@ -49,7 +48,7 @@ impl Inner {
     /// The calls that may follow `turn` without the lock. Those who wait for room must hear of each.
     #[inline]
     pub(super) fn deal(&mut self, turn: &Turn) -> Option<Arc<Batch>> {
-        let leads = turn.kind == Kind::Plain && turn.loan.lane.is_none() && self.room.is_none();
+        let leads = turn.kind == Kind::Plain && turn.loan.lane.is_none() && !self.has_waiters();
         leads.then(|| self.queue.deal())?
     }
 
@@ -133,9 +132,7 @@ impl Turn {
             return Poll::Ready(());
         }
         for (index, call) in batch.calls() {
-            if (index + 1) % batch::CALLS_PER_UNIT == 0 {
-                ready!(coop::poll_proceed(cx)).made_progress();
-            }
+            ready!(pace::poll_step(cx, batch::UNIT));
             if kind_of(call) != Kind::Plain || !batch.claim(index) {
                 break;
             }
@@ -189,22 +186,24 @@ impl Mailbox {
         }
         let inner = self.lock_beside_batch();
         if inner.next().is_some_and(|(next, _)| next == seq) {
-            self.unlock(self.run_next(inner, call, lane));
+            self.unlock(self.run_next(inner, call, lane, drop));
         }
     }
 
-    /// Runs `call`, which is plain and next in line, without a worker. The lock is let go meanwhile.
+    /// Runs `call`, which is plain and next in line, without a worker. It hands the lock to
+    /// `let_go` for that time.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn run_next<'a>(
         self: &'a Arc<Self>,
         inner: Locked<'a>,
         call: &Record,
         lane: LaneId,
+        let_go: impl FnOnce(Locked<'a>),
     ) -> Locked<'a> {
         // Compiled twice, so that a call that runs alone pays nothing for lanes.
         match lane {
-            None => self.run_next_in(inner, call, None),
-            Some(_) => self.run_next_in(inner, call, lane),
+            None => self.run_next_in(inner, call, None, let_go),
+            Some(_) => self.run_next_in(inner, call, lane, let_go),
         }
     }
 
@@ -214,10 +213,11 @@ impl Mailbox {
         mut inner: Locked<'a>,
         call: &Record,
         lane: LaneId,
+        let_go: impl FnOnce(Locked<'a>),
     ) -> Locked<'a> {
         let queued = inner.queue.pop(lane);
         let mut loan = inner.occupy(lane, queued);
-        drop(inner);
+        let_go(inner);
 
         if loan.run_sync(call, self) {
             self.take_back(call, loan)
@@ -233,6 +233,7 @@ impl Mailbox {
         let mut inner = self.lock();
         inner.queue.release(lane, slot);
         match lane {
+            // It is empty. Assigning would compile in a drop of the user's state.
             None => _ = inner.state.get_or_insert(state),
             // Before the lock is let go, or a call that runs alone could find it still shared.
             Some(_) => drop(state),

@@ -58,8 +58,7 @@ impl Worker {
         let (mut handed_off, mut batch) = (false, None);
         loop {
             if let Some(turn) = self.turn.as_mut().filter(|turn| !turn.over) {
-                // A whole unit for each call, as Tokio's channels take for each message. Charging by
-                // time made the 99th percentile beside a flooded actor ten times worse.
+                // A whole unit for each turn, as Tokio's channels take for each message.
                 ready!(coop::poll_proceed(cx)).made_progress();
                 match turn.kind {
                     Kind::Async => return Poll::Ready(true),

@@ -15,7 +15,7 @@ use super::state::{
 };
 use super::waiters::Seat;
 use super::{Frame, TaskError, impl_as_task};
-use crate::pace::poll_step;
+use crate::pace;
 use crate::util::block_on;
 
 /// A task's result, to be awaited.
@@ -111,7 +111,7 @@ impl Task<dyn Body> {
         seat: Option<&mut Seat>,
     ) -> Poll<()> {
         // A caller that runs its own calls would otherwise never yield its thread.
-        ready!(poll_step(cx));
+        ready!(pace::poll_step(cx, pace::UNIT));
         let mut state = self.state.load();
         if state.only(INLINE | STARTED | FAILING | TIMED) == INLINE
             && !Frame::current_is(|frame| frame.code == Code::Sync || frame.is_doomed())
