@@ -356,3 +356,47 @@ async fn an_actor_that_a_stuck_one_keeps_busy_can_still_call_older_ones() {
     System::current().shutdown(HOUR).await;
     assert_eq!(journal.entries(), ["flushed: true"]);
 }
+
+#[apply(paused)]
+async fn an_actor_that_counted_as_stuck_and_is_free_by_its_turn_can_still_call_older_ones() {
+    let (store, journal) = (spawn(Runner), Journal::new());
+    let plan = Plan::new(Journal::new()).on_stop(move || {
+        let flush = store.plain(|| ());
+        async move {
+            journal.record(format!("flushed: {}", flush.await.is_ok()));
+            Ok(())
+        }
+    });
+    let cache = plan.spawn();
+    let slow_hook = || async {
+        sleep(10 * SECOND).await;
+        Ok(())
+    };
+    let _between = Plan::new(Journal::new()).on_stop(slow_hook).spawn();
+    let (uplink, busy) = (spawn(Runner), cache.clone());
+    let plan = Plan::new(Journal::new()).on_stop(move || {
+        drop((uplink.exclusive(forever()), busy.run(sleep(55 * SECOND))));
+        ready(Ok(()))
+    });
+    let _app = plan.spawn();
+    System::current().shutdown(100 * SECOND).await;
+    assert_eq!(journal.entries(), ["flushed: true"]);
+}
+
+#[apply(paused)]
+async fn a_pool_finishes_the_calls_that_a_hook_left_in_its_queue() {
+    let pool = ActorOptions::new().spawn_pool(1, || ready(Ok::<_, &str>(Runner))).unwrap();
+    let (members, journal) = (pool.clone(), Journal::new());
+    let plan = Plan::new(Journal::new()).on_stop(move || {
+        for _ in 0..10 {
+            members.exclusive(async move {
+                sleep(SECOND).await;
+                journal.record("done");
+            });
+        }
+        ready(Ok(()))
+    });
+    let _app = plan.spawn();
+    System::current().shutdown(HOUR).await;
+    assert_eq!(journal.count("done"), 10);
+}

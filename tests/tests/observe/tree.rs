@@ -61,6 +61,26 @@ async fn an_ended_task_among_many_siblings_is_not_shown() {
 }
 
 #[apply(paused)]
+async fn a_shield_still_shows_when_a_wide_subtree_moves_up_from_among_many_siblings() {
+    let inspector = inspector();
+    let spawn_many = |count| (0..count).for_each(|_| drop(spawn_task(forever())));
+    let crowded = async move {
+        spawn_many(50);
+        spawn_task(
+            async move { [(); 2].map(|()| drop(spawn_task(async move { spawn_many(40) }))) },
+        );
+        settle().await;
+    };
+    let root = TaskOptions::new().timeout(100 * SECOND).spawn(async {
+        context::shield(async || drop(spawn_task(crowded))).await;
+        forever().await;
+    });
+    tokio::time::sleep(SECOND).await;
+    let tree = inspector.tree();
+    assert!(tree.get(root.id()).unwrap().children().all(Node::is_shielded));
+}
+
+#[apply(paused)]
 async fn a_queued_call_waits_on_a_slot_a_thread_or_its_actor() {
     let inspector = inspector();
     let actor = ActorOptions::new().max_concurrency(2).spawn(Runner).unwrap();

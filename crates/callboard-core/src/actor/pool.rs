@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::dispatcher::{Dispatcher, pass_on_restart};
 use super::spawn::{Opened, Origin};
-use super::{Actor, ActorId, ActorOptions, ActorRef, Mailbox, SpawnError};
+use super::{Actor, ActorOptions, ActorRef, Mailbox, SpawnError};
 use crate::util::BoxError;
 
 /// The most members that a pool may have. Placing a call may look at each.
@@ -111,8 +111,8 @@ impl<A: Actor> fmt::Debug for Pool<A> {
 
 impl Mailbox {
     /// The members, if this is a pool's mailbox.
-    pub(crate) fn member_ids(&self) -> impl Iterator<Item = ActorId> {
-        self.settings().pool_members().iter().map(|member| member.id)
+    pub(crate) fn members(&self) -> &[Arc<Self>] {
+        self.settings().pool_members()
     }
 }
 

@@ -244,15 +244,17 @@ fn read_rows(found: &[Found]) -> (Vec<Row>, Vec<(TaskId, TaskId)>) {
     let is_found =
         |id: TaskId| found.binary_search_by_key(&id.number(), |it| it.id.number()).is_ok();
     let (mut rows, mut awaits) = (Vec::with_capacity(found.len()), Vec::new());
+    let mut read = |task: &Record, actor| {
+        let glimpse = task.glimpse(|by| awaits.push((by, task.id)));
+        let parent = glimpse.parent.clone();
+        rows.push(Row::new(task.clone(), actor, glimpse));
+        parent
+    };
     let mut ancestors = HashSet::new();
     for Found { task, seat, .. } in found {
-        let mut next = Some((task.clone(), seat.map(|(actor, _)| actor)));
-        while let Some((task, actor)) = next {
-            let glimpse = task.glimpse(|by| awaits.push((by, task.id)));
-            let parent = glimpse.parent.as_ref();
-            next = (parent.filter(|parent| !is_found(parent.id) && ancestors.insert(parent.id)))
-                .map(|parent| (parent.clone(), Mailbox::of(parent).map(|actor| actor.id)));
-            rows.push(Row::new(task, actor, glimpse));
+        let mut next = read(task, seat.map(|(actor, _)| actor));
+        while let Some(parent) = next.filter(|it| !is_found(it.id()) && ancestors.insert(it.id())) {
+            next = read(parent.record(), Mailbox::of(parent.record()).map(|actor| actor.id));
         }
     }
     rows.sort_unstable_by_key(|row| row.id.number());
@@ -279,7 +281,7 @@ impl Row {
             submitted,
             started,
             deadline,
-            parent: parent.map(|parent| parent.id),
+            parent: parent.map(|parent| parent.id()),
             children: 0..0,
             descendants: 0,
             wait,

@@ -25,7 +25,7 @@ pub struct TaskInfo {
 
 impl TaskInfo {
     pub(crate) fn if_live(task: &Record, actor: Option<ActorId>) -> Option<Self> {
-        let (state, parent) = (task.public_state(), task.parent().map(|parent| parent.id));
+        let (state, parent) = (task.public_state(), task.parent().map(|parent| parent.id()));
         (!task.has_ended()).then(|| Self {
             id: task.id,
             name: task.name().into_owned(),

@@ -3,6 +3,7 @@
 mod info;
 mod observe;
 mod shutdown;
+mod stuck;
 
 use std::fmt;
 use std::sync::Arc;

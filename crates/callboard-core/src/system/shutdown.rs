@@ -1,5 +1,6 @@
 //! Ending all the work of a system, in order and within a known time.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::fmt;
 use std::pin::pin;
@@ -8,9 +9,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
+use super::stuck::{Stuck, with_dependents};
 use super::{System, TaskInfo};
 use crate::actor::{ActorId, Directory, ExitReason, Mailbox, Stop};
-use crate::task::{Eviction, Failure, Frame, Task, TaskId, TaskRef, cancel_all};
+use crate::task::{Eviction, Failure, Frame, Record, Task, TaskId, TaskRef, cancel_all};
 use crate::util::unless;
 
 /// What [`System::shutdown`] had to cut short. It prints as one line, with the counts.
@@ -39,7 +41,8 @@ impl System {
     ///    An actor that stops meanwhile has a quarter of it for the calls of its `on_stop`.
     /// 4. Actors stop one at a time, newest first, so each `on_stop` can call older actors. An
     ///    actor that is stuck in a call or a start does not hold up the older ones. A call that a
-    ///    hook leaves running counts as stuck after half of the time that is left.
+    ///    hook leaves running counts as stuck after half of the time that is left. A hook that
+    ///    awaits a stuck actor does hold them up. A pool stops as one, with its members.
     /// 5. What has not ended after that second `grace` is abandoned: its handle resolves, async
     ///    bodies are dropped, and actors are killed.
     ///
@@ -70,8 +73,9 @@ struct Shutdown {
 
 impl Shutdown {
     fn new(system: System) -> Self {
-        let callers = std::iter::successors(Frame::current_task(), |task| task.parent());
-        let spared_tasks: HashSet<_> = callers.map(|task| task.id).collect();
+        let line_of = |task: Record| task.ancestors().map(|task| task.id()).chain([task.id]);
+        let spared_tasks: HashSet<_> =
+            Frame::current_task().into_iter().flat_map(line_of).collect();
         let busy = system.tasks().filter(|(task, _)| spared_tasks.contains(&task.id));
         let own = Mailbox::current().map(|actor| actor.id);
         let hosts = busy.filter_map(|(_, actor)| actor).chain(own).collect();
@@ -89,8 +93,7 @@ impl Shutdown {
         unless(end, async {
             // If this runs out, what is left counts as stuck.
             let cancelled = timeout(grace / 2, self.cancel_tasks(grace / 4)).await.is_ok();
-            let stuck =
-                if finished && cancelled { HashSet::new() } else { self.stuck_actors(|_| true) };
+            let stuck = if finished && cancelled { Stuck::default() } else { self.stuck(|_| true) };
             self.stop_actors(stuck, deadline).await;
             // The stop hooks may have left work behind.
             self.cancel_tasks(Duration::ZERO).await;
@@ -176,10 +179,7 @@ impl Shutdown {
             .collect();
 
         let ids: HashSet<_> = live.iter().map(|(task, _)| task.id()).collect();
-        let is_root = |task: &TaskRef| {
-            let mut above = std::iter::successors(task.record().parent(), |task| task.parent());
-            !above.any(|ancestor| ids.contains(&ancestor.id))
-        };
+        let is_root = |task: &TaskRef| !task.record().ancestors().any(|it| ids.contains(&it.id()));
         let roots: Vec<_> = live.into_iter().map(|(task, _)| task).filter(is_root).collect();
         cancel_all(roots.clone(), &Failure::closing(Failure::shutting_down().detail.clone()));
 
@@ -192,24 +192,30 @@ impl Shutdown {
         Directory::of(&self.system.0).actors()
     }
 
-    /// The actors that cannot end until some start has, or a call that `counts`.
-    fn stuck_actors(&self, counts: impl Fn(&TaskRef) -> bool) -> HashSet<ActorId> {
-        let busy =
-            self.live().into_iter().filter_map(|(task, actor)| actor.filter(|_| counts(&task)));
-        let held_up = self.held_up().into_iter().map(|actor| actor.id);
-        with_dependents(busy.chain(held_up).collect(), &self.actors())
+    /// What cannot end until some start has, or a call that `counts`.
+    fn stuck(&self, counts: impl Fn(TaskId) -> bool) -> Stuck {
+        let calls = self.live().into_iter().filter_map(|(task, actor)| Some((task.id(), actor?)));
+        let (calls, mut actors): (_, HashSet<_>) = calls.filter(|&(id, _)| counts(id)).unzip();
+        actors.extend(self.held_up().iter().map(|actor| actor.id));
+        Stuck { calls, actors: with_dependents(actors, &self.actors()) }
     }
 
-    async fn stop_actors(&self, mut stuck: HashSet<ActorId>, deadline: Instant) {
+    async fn stop_actors(&self, mut stuck: Stuck, deadline: Instant) {
         let mut told = HashSet::new();
-        // A stop hook may spawn an actor, which is then the newest.
-        while let actors @ [_, ..] =
-            &self.actors().into_iter().filter(|actor| told.insert(actor.id)).collect::<Vec<_>>()[..]
-        {
-            for actor in actors.iter().rev() {
+        loop {
+            // A stop hook may spawn an actor, which is then the newest.
+            let mut actors = self.actors();
+            actors.retain(|actor| told.insert(actor.id));
+            if actors.is_empty() {
+                break;
+            }
+            // A pool goes just before its members, since it needs them for what is in its queue.
+            actors.sort_by_key(|it| (Reverse(it.members().last().unwrap_or(it).id), it.id));
+            for actor in actors {
+                let waits = !stuck.holds(&actor) && !self.spared_actors.contains(&actor.id);
                 actor.stop(Stop::Shutdown);
-                if !stuck.contains(&actor.id) && !self.spared_actors.contains(&actor.id) {
-                    stuck.extend(self.join_unless_stuck(actor, deadline).await);
+                if waits && let Err(more) = self.join_unless_stuck(&actor, deadline).await {
+                    stuck.add(more);
                 }
             }
         }
@@ -219,20 +225,23 @@ impl Shutdown {
     }
 
     /// A newer actor's hook may have left `actor` a call that never ends. If so, this gives up after
-    /// half of the time that is left, and returns all the actors that have been stuck meanwhile.
-    async fn join_unless_stuck(&self, actor: &Mailbox, deadline: Instant) -> HashSet<ActorId> {
+    /// half of the time that is left, and returns all that has been stuck meanwhile.
+    async fn join_unless_stuck(&self, actor: &Mailbox, deadline: Instant) -> Result<(), Stuck> {
         let quarter = (deadline - Instant::now()) / 4;
-        if timeout(quarter, actor.join()).await.is_err() {
-            let earlier: HashSet<_> = self.live().iter().map(|(task, _)| task.id()).collect();
-            let _ = timeout(quarter, actor.join()).await;
-            let stuck = self.stuck_actors(|task| earlier.contains(&task.id()));
-            if stuck.contains(&actor.id) {
-                return stuck;
-            }
-            // Its own hook is slow, and the actors that are busy with that one's calls are fine.
-            actor.join().await;
+        if timeout(quarter, actor.join()).await.is_ok() {
+            return Ok(());
         }
-        HashSet::new()
+        let earlier: HashSet<_> = self.live().iter().map(|(task, _)| task.id()).collect();
+        if timeout(quarter, actor.join()).await.is_ok() {
+            return Ok(());
+        }
+        let stuck = self.stuck(|id| earlier.contains(&id));
+        if stuck.actors.contains(&actor.id) {
+            return Err(stuck);
+        }
+        // Its own hook is slow, and the actors that are busy with that one's calls are fine.
+        actor.join().await;
+        Ok(())
     }
 
     fn abandon(mut self) -> ShutdownReport {
@@ -256,20 +265,4 @@ impl Shutdown {
         self.cancelled.retain(|task| !ids.contains(&task.id));
         ShutdownReport { cancelled: self.cancelled, abandoned }
     }
-}
-
-/// Adds those of `actors`, oldest first, that cannot end before one of `ids` has: its pool, and the
-/// heirs to its name.
-fn with_dependents(mut ids: HashSet<ActorId>, actors: &[Arc<Mailbox>]) -> HashSet<ActorId> {
-    let mut names = HashSet::new();
-    for actor in actors {
-        if ids.contains(&actor.id)
-            || actor.member_ids().any(|member| ids.contains(&member))
-            || actor.name().is_some_and(|name| names.contains(name))
-        {
-            ids.insert(actor.id);
-            names.extend(actor.name());
-        }
-    }
-    ids
 }

@@ -2,6 +2,7 @@
 //! alone, and the others are allocated when something is put in them.
 
 use std::cell::Cell;
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Waker;
@@ -92,9 +93,10 @@ impl Links {
         }
     }
 
-    /// Gives up a second tier that held nothing but children, of which none is left.
+    /// Takes out the children, and gives up a second tier that held nothing else.
     #[inline]
-    pub(super) fn recycle(&mut self) {
+    pub(super) fn take_children(&mut self) -> Children {
+        let children = mem::take(&mut self.more().children);
         let is_empty = |more: &mut Box<More>| {
             let More { children: _, reins: Reins { failure, runner }, gate, extras } = &**more;
             failure.is_none() && runner.is_none() && gate.is_none() && extras.is_none()
@@ -102,6 +104,7 @@ impl Links {
         if let Some(more) = self.more.take_if(is_empty) {
             let _ = SPARE.try_with(|spare| spare.set(Some(more)));
         }
+        children
     }
 
     /// The extras, which are made if need be.

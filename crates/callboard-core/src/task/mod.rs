@@ -19,6 +19,7 @@ mod frame;
 mod handle;
 mod host;
 mod id;
+mod lineage;
 mod links;
 #[cfg(test)]
 mod models;

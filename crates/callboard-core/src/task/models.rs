@@ -192,7 +192,7 @@ fn cancel_against_the_drop_that_splices_out_the_middle_reaches_the_leaf() {
         cancel(&root.handle, true);
         assert!(leaf.task.state.load().has(FAILING));
         dropper.join().unwrap();
-        assert_eq!(leaf.run.parent().map(|parent| parent.id), Some(root.task.id));
+        assert_eq!(leaf.run.parent().map(|parent| parent.id()), Some(root.task.id));
     });
 }
 
@@ -209,6 +209,16 @@ fn a_splice_against_the_leafs_end_still_completes_the_subtree() {
     });
 }
 
+#[test]
+fn a_look_up_the_tree_against_a_splice_still_finds_the_root() {
+    model(|| {
+        let (root, middle, leaf) = three_generations();
+        let dropper = thread::spawn(move || drop(middle));
+        assert_eq!(leaf.run.lineage().last().unwrap().id(), root.task.id);
+        dropper.join().unwrap();
+    });
+}
+
 /// A running root, and a running leaf below the stump of a crowded task whose handle is returned.
 fn stump_below_an_ended_crowd() -> (Made, TaskHandle<()>, Made) {
     let root = running(None);
@@ -220,7 +230,7 @@ fn stump_below_an_ended_crowd() -> (Made, TaskHandle<()>, Made) {
         finish(&run);
     }
     assert_ne!(held_parent(&leaf), crowded.task.id);
-    assert_eq!(leaf.run.parent().unwrap().id, crowded.task.id);
+    assert_eq!(leaf.run.parent().unwrap().id(), crowded.task.id);
     finish(&crowded.run);
     (root, crowded.handle, leaf)
 }
@@ -237,7 +247,7 @@ fn cancel_against_the_move_of_a_stump_reaches_the_leaf_and_leaves_no_stump() {
         cancel(&root.handle, true);
         assert!(leaf.task.state.load().has(FAILING));
         dropper.join().unwrap();
-        assert_eq!(leaf.run.parent().unwrap().id, root.task.id);
+        assert_eq!(leaf.run.parent().unwrap().id(), root.task.id);
         assert_eq!(held_parent(&leaf), root.task.id);
     });
 }

@@ -37,7 +37,7 @@ impl Deref for Name {
 /// A task's header at one moment.
 pub(crate) struct Glimpse {
     pub(crate) name: Name,
-    pub(crate) parent: Option<Record>,
+    pub(crate) parent: Option<TaskRef>,
     pub(crate) shielded: bool,
     pub(crate) submitted: Option<Instant>,
     pub(crate) started: Option<Instant>,
@@ -123,6 +123,7 @@ impl Task<dyn Body> {
     /// Reads the header, and tells `awaited_by` of each task that awaits this one.
     pub(crate) fn glimpse(&self, awaited_by: impl FnMut(TaskId)) -> Glimpse {
         let name = self.body.name();
+        let parent = self.parent().filter(|parent| !parent.record().is_sender());
         let links = self.links.lock();
         let state = self.state.load();
         let extras = links.any_extras().filter(|_| !state.has(ENDED));
@@ -130,17 +131,14 @@ impl Task<dyn Body> {
         if !state.has(ENDED) {
             links.awaiters(state).map(|task| task.id).for_each(awaited_by);
         }
-        let glimpse = Glimpse {
+        Glimpse {
             name: links.name(name),
-            parent: links.parent.clone(),
+            parent,
             shielded: state.has(SHIELDED),
             submitted: stamp.map(|stamp| stamp.submitted),
             started: stamp.and_then(|stamp| stamp.started).filter(|_| state.has(STARTED)),
             deadline: extras.and_then(|extras| extras.tripwire.deadline),
-        };
-        drop(links);
-        let parent = glimpse.parent.and_then(Self::past_stump);
-        Glimpse { parent: parent.filter(|parent| !parent.is_sender()), ..glimpse }
+        }
     }
 }
 

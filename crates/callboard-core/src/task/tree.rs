@@ -13,7 +13,8 @@
 //!    drops at most one other, and nothing recurses.
 //! 5. Below a `CROWDED` parent, such a task stays as a *stump*, which users do not see. Its
 //!    descendants are spliced into it, so that chains of calls on different threads do not all meet
-//!    at one lock. A stump is never `CROWDED`, so stumps do not pile up.
+//!    at one lock. A stump is never `CROWDED`, so stumps do not pile up. One that gets a new parent
+//!    is a stump no longer, and is judged afresh.
 //!
 //! Locks are taken from parent to child. A task that needs its parent's lock lets go of its own,
 //! takes both in order, and checks that the parent is still the same.
@@ -155,7 +156,7 @@ impl Links {
         })
     }
 
-    fn is_stump(&self) -> bool {
+    pub(super) fn is_stump(&self) -> bool {
         self.more.as_ref().is_some_and(|more| more.children.is_stump)
     }
 
@@ -276,9 +277,8 @@ impl Task<dyn Body> {
             return None;
         }
         let before = self.state.set(DONE);
-        let (parent, _children) = (links.parent.take(), mem::take(links.brood()));
+        let (parent, _children) = (links.parent.take(), links.take_children());
         let wakers = links.other_wakers();
-        links.recycle();
         drop(links);
         wakers.into_iter().for_each(std::task::Waker::wake);
         parent.filter(|_| before.has(REPORTS))
@@ -318,8 +318,8 @@ impl Task<dyn Body> {
             above.open -= u32::from(reports);
             above.replace(self, heir, &parent.state);
         }
-        (*parent, *children) = (None, Children::default());
-        links.recycle();
+        *parent = None;
+        links.take_children();
         true
     }
 
@@ -339,31 +339,11 @@ impl Task<dyn Body> {
             state.set(SHIELDED);
         }
         if links.is_stump() {
+            links.brood().is_stump = false;
             stumps.push(TaskRef::new(self));
         }
         links.parent = parent.cloned();
         state.take(PARENT_AWAITS);
         true
-    }
-
-    /// The parent as users see it.
-    pub(crate) fn parent(&self) -> Option<Record> {
-        let parent = self.links.lock().parent.clone();
-        parent?.past_stump()
-    }
-
-    /// This task, or its parent if it is a stump.
-    pub(super) fn past_stump(self: Arc<Self>) -> Option<Record> {
-        let links = self.links.lock();
-        if links.is_stump() { links.parent.clone() } else { Some(self.clone()) }
-    }
-
-    /// The tasks whose recursive cancel reaches this one, nearest first, starting with itself.
-    pub(crate) fn lineage(self: &Arc<Self>) -> impl Iterator<Item = Record> + use<> {
-        std::iter::successors(Some(self.clone()), |task| {
-            // A splice changes the parent and the shield together, under this lock.
-            let links = task.links.lock();
-            links.parent.clone().filter(|_| !task.state.load().has(SHIELDED))
-        })
     }
 }

@@ -49,7 +49,7 @@ impl Task<dyn Body> {
         let runtime = Some(host.runtime.id());
         self.links.lock().extras().tripwire.runtime = runtime;
         let inherited = |token| {
-            let mut above = self.lineage().skip(1).take(NEAR).map(|task| task.tripwire());
+            let mut above = self.lineage().take(NEAR).map(|task| task.record().tripwire());
             above.any(|it| it.runtime == runtime && it.tokens.contains(token))
         };
         for token in tripwire.tokens.iter().filter(|&token| !inherited(token)) {
@@ -94,28 +94,36 @@ impl Task<dyn Body> {
         tripped: impl Fn(&Record) -> bool,
         cancel: impl Fn(&Record),
     ) {
-        let (mut highest, mut below) = (self.clone(), self.clone());
-        for ancestor in self.lineage().skip(1).take_while(|task| task.state.load().has(flag)) {
+        let (mut highest, mut below) = (None, None);
+        for held in self.lineage_with(flag) {
+            let ancestor = held.record();
             if ancestor.state.load().has(CANCEL_BELOW) {
                 // Its cancel may still be on the way down, on another thread.
-                ancestor.pass_cancel_to(&below);
+                ancestor.pass_cancel_to(below.as_ref().map_or(self, TaskRef::record));
                 break;
             }
-            if tripped(&ancestor) {
-                highest = ancestor.clone();
+            if tripped(ancestor) {
+                highest = Some(held.clone());
             }
-            below = ancestor;
+            below = Some(held);
         }
-        if highest.id != self.id {
-            cancel(&highest);
+        if let Some(highest) = highest {
+            cancel(highest.record());
         }
         cancel(self);
     }
 
     /// The earliest deadline that can still cancel this task.
-    pub(crate) fn deadline(self: &Arc<Self>) -> Option<Instant> {
-        let timed = self.lineage().take_while(|task| task.state.load().has(TIMED));
-        timed.flat_map(|task| [task.own_deadline(), task.deadline_from_afar()]).flatten().min()
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        if !self.state.load().has(TIMED) {
+            return None;
+        }
+        let of = |task: &Self| [task.own_deadline(), task.deadline_from_afar()];
+        self.lineage_with(TIMED).flat_map(|task| of(task.record())).chain(of(self)).flatten().min()
+    }
+
+    fn lineage_with(&self, flag: u64) -> impl Iterator<Item = TaskRef> {
+        self.lineage().take_while(move |task| task.record().state.load().has(flag))
     }
 
     pub(super) fn own_deadline(&self) -> Option<Instant> {

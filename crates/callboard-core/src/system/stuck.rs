@@ -1,0 +1,52 @@
+//! Which actors a shutdown must not wait for.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::actor::{ActorId, ActorState, Mailbox};
+use crate::task::TaskId;
+
+/// The calls that have had their time, and the actors that could not end when that was found.
+#[derive(Default)]
+pub(super) struct Stuck {
+    pub(super) calls: HashSet<TaskId>,
+    pub(super) actors: HashSet<ActorId>,
+}
+
+impl Stuck {
+    pub(super) fn add(&mut self, other: Self) {
+        self.calls.extend(other.calls);
+        self.actors.extend(other.actors);
+    }
+
+    /// Whether `actor` was stuck and still is. One that has come free has a hook to wait for.
+    pub(super) fn holds(&self, actor: &Mailbox) -> bool {
+        // An heir to a name is not held up itself: it waits to start.
+        let waits =
+            || matches!(actor.status().0, ActorState::WaitingForResources | ActorState::Starting);
+        self.actors.contains(&actor.id)
+            && (actor.is_held_up()
+                || waits()
+                || actor.calls().iter().any(|it| !it.has_ended() && self.calls.contains(&it.id))
+                || actor.members().iter().any(|member| self.holds(member)))
+    }
+}
+
+/// Adds those of `actors`, oldest first, that cannot end before one of `ids` has: its pool, and the
+/// heirs to its name.
+pub(super) fn with_dependents(
+    mut ids: HashSet<ActorId>,
+    actors: &[Arc<Mailbox>],
+) -> HashSet<ActorId> {
+    let mut names = HashSet::new();
+    for actor in actors {
+        if ids.contains(&actor.id)
+            || actor.members().iter().any(|member| ids.contains(&member.id))
+            || actor.name().is_some_and(|name| names.contains(name))
+        {
+            ids.insert(actor.id);
+            names.extend(actor.name());
+        }
+    }
+    ids
+}
