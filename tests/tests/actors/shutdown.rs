@@ -400,3 +400,41 @@ async fn a_pool_finishes_the_calls_that_a_hook_left_in_its_queue() {
     System::current().shutdown(HOUR).await;
     assert_eq!(journal.count("done"), 10);
 }
+
+#[apply(paused)]
+async fn the_members_of_a_dropped_pool_end_because_of_the_shutdown() {
+    let member = runners().members()[0].clone();
+    settle().await;
+    System::current().shutdown(HOUR).await;
+    assert_eq!(member.join().await, ExitReason::Shutdown);
+}
+
+#[apply(paused)]
+async fn the_members_of_a_pool_stop_one_at_a_time() {
+    let plan = Plan::new(Journal::new()).on_stop(|| async {
+        sleep(SECOND).await;
+        Ok(())
+    });
+    let pool =
+        ActorOptions::new().spawn_pool(3, move || ready(Ok::<_, &str>(plan.build()))).unwrap();
+    pool.ready().await.unwrap();
+    let start = Instant::now();
+    System::current().shutdown(HOUR).await;
+    assert_eq!(start.elapsed(), 3 * SECOND);
+}
+
+#[apply(paused)]
+async fn a_dropped_heir_to_a_stuck_actors_name_takes_no_time_from_older_hooks() {
+    let (journal, named) = (Journal::new(), ActorOptions::new().name("runner"));
+    let plan = Plan::new(Journal::new()).on_stop(move || async move {
+        sleep(30 * SECOND).await;
+        journal.record("flushed");
+        Ok(())
+    });
+    let (_elder, stuck) = (plan.spawn(), named.spawn(Runner).unwrap());
+    drop(stuck.cooperative(forever()));
+    stuck.stop();
+    drop(named.get_or_spawn(Runner).unwrap());
+    System::current().shutdown(100 * SECOND).await;
+    assert_eq!(journal.entries(), ["flushed"]);
+}

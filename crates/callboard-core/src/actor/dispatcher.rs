@@ -150,16 +150,20 @@ impl Dispatcher {
 
         let in_good_order = async {
             fail_placed(Eviction { run_cleanups: true, ..Eviction::FINAL });
-            let told_to_stop = pool.until(|inner| inner.life.is_stopping().then_some(()));
+            let told_to_stop = pool.until(|inner| inner.life.stop_request());
             // Members that the user still refers to outlive a pool that was merely dropped.
             let let_go = async {
                 anchors.clear();
                 ended().await
             };
             if unless(told_to_stop, let_go).await.is_none() {
-                let stop = if exit() == ExitReason::Shutdown { Stop::Shutdown } else { Stop::User };
-                for member in &members {
+                let stop = pool.lock().life.stop_request().unwrap_or(Stop::User);
+                for member in members.iter().rev() {
                     member.stop(stop);
+                    // One at a time, so that each stop hook can call the older ones.
+                    if stop == Stop::Shutdown {
+                        member.join().await;
+                    }
                 }
             }
             ended().await

@@ -166,6 +166,10 @@ impl Life {
         self.stop.is_some()
     }
 
+    pub(super) fn stop_request(&self) -> Option<Stop> {
+        self.stop
+    }
+
     /// Whether new calls are accepted.
     #[inline]
     pub(super) fn is_open(&self) -> bool {
@@ -387,9 +391,5 @@ impl Life {
 
     pub(super) fn take_restart(&mut self) -> bool {
         self.request.take().is_some()
-    }
-
-    pub(super) fn stop_request(&self) -> Option<Stop> {
-        self.stop
     }
 }

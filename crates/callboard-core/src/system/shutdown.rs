@@ -42,7 +42,8 @@ impl System {
     /// 4. Actors stop one at a time, newest first, so each `on_stop` can call older actors. An
     ///    actor that is stuck in a call or a start does not hold up the older ones. A call that a
     ///    hook leaves running counts as stuck after half of the time that is left. A hook that
-    ///    awaits a stuck actor does hold them up. A pool stops as one, with its members.
+    ///    awaits a stuck actor does hold them up. A pool empties its queue before its members
+    ///    stop, unless one of them is stuck.
     /// 5. What has not ended after that second `grace` is abandoned: its handle resolves, async
     ///    bodies are dropped, and actors are killed.
     ///
@@ -197,7 +198,7 @@ impl Shutdown {
         let calls = self.live().into_iter().filter_map(|(task, actor)| Some((task.id(), actor?)));
         let (calls, mut actors): (_, HashSet<_>) = calls.filter(|&(id, _)| counts(id)).unzip();
         actors.extend(self.held_up().iter().map(|actor| actor.id));
-        Stuck { calls, actors: with_dependents(actors, &self.actors()) }
+        Stuck::new(calls, actors, &self.actors())
     }
 
     async fn stop_actors(&self, mut stuck: Stuck, deadline: Instant) {
@@ -236,7 +237,7 @@ impl Shutdown {
             return Ok(());
         }
         let stuck = self.stuck(|id| earlier.contains(&id));
-        if stuck.actors.contains(&actor.id) {
+        if stuck.holds(actor) {
             return Err(stuck);
         }
         // Its own hook is slow, and the actors that are busy with that one's calls are fine.

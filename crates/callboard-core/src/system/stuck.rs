@@ -9,24 +9,36 @@ use crate::task::TaskId;
 /// The calls that have had their time, and the actors that could not end when that was found.
 #[derive(Default)]
 pub(super) struct Stuck {
-    pub(super) calls: HashSet<TaskId>,
-    pub(super) actors: HashSet<ActorId>,
+    calls: HashSet<TaskId>,
+    actors: HashSet<ActorId>,
+    /// Those of them that wait for another's name.
+    heirs: HashSet<ActorId>,
 }
 
 impl Stuck {
+    /// `busy` are the actors that have those `calls` or are held up, among `all`.
+    pub(super) fn new(
+        calls: HashSet<TaskId>,
+        busy: HashSet<ActorId>,
+        all: &[Arc<Mailbox>],
+    ) -> Self {
+        let (actors, mut names) = (with_dependents(busy, all), HashSet::new());
+        let heirs = (all.iter().filter(|actor| actors.contains(&actor.id)))
+            .filter(|actor| actor.name().is_some_and(|name| !names.insert(name)));
+        Self { calls, heirs: heirs.map(|actor| actor.id).collect(), actors }
+    }
+
     pub(super) fn add(&mut self, other: Self) {
         self.calls.extend(other.calls);
         self.actors.extend(other.actors);
+        self.heirs.extend(other.heirs);
     }
 
     /// Whether `actor` was stuck and still is. One that has come free has a hook to wait for.
     pub(super) fn holds(&self, actor: &Mailbox) -> bool {
-        // An heir to a name is not held up itself: it waits to start.
-        let waits =
-            || matches!(actor.status().0, ActorState::WaitingForResources | ActorState::Starting);
         self.actors.contains(&actor.id)
             && (actor.is_held_up()
-                || waits()
+                || self.heirs.contains(&actor.id) && actor.status().0 != ActorState::Running
                 || actor.calls().iter().any(|it| !it.has_ended() && self.calls.contains(&it.id))
                 || actor.members().iter().any(|member| self.holds(member)))
     }
