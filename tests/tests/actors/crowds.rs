@@ -81,3 +81,25 @@ async fn a_chain_that_began_in_a_shield_stays_out_of_reach() {
     cancel(&leaf, false);
     root.subtree_ended().await;
 }
+
+#[apply(paused)]
+async fn chains_that_fork_end_below_the_crowded_task() {
+    fn fork(depth: u32) {
+        match depth {
+            0 => drop(spawn_task(forever())),
+            _ => (0..2).for_each(|_| drop(spawn_task(async move { fork(depth - 1) }))),
+        }
+    }
+    let gate = Gate::new();
+    let root = spawn_task(async move {
+        crowd(gate);
+        fork(8);
+    });
+    gate.open();
+    settle().await;
+    let parents: Vec<_> = System::current().list_tasks().iter().map(|task| task.parent).collect();
+    assert_eq!(parents, [Some(root.id()); 256]);
+    cancel(&root, true);
+    root.subtree_ended().await;
+    assert_eq!(System::current().list_tasks(), []);
+}

@@ -265,6 +265,47 @@ fn the_move_of_a_stump_against_the_leafs_end_still_completes_the_subtree() {
     });
 }
 
+/// A crowded root, and two leaves that will crowd its stump once the returned handle is dropped.
+fn fork_below_a_stump() -> (Made, TaskHandle<()>, [Made; 2]) {
+    let root = running(None);
+    let (stump, sibling) = (running(Some(&root.run)), running(Some(&root.run)));
+    let fork = running(Some(&stump.run));
+    let leaves = [(); 2].map(|()| running(Some(&fork.run)));
+    for Made { handle, run, .. } in [stump, sibling] {
+        drop(handle);
+        finish(&run);
+    }
+    assert_ne!(held_parent(&fork), root.task.id);
+    finish(&fork.run);
+    (root, fork.handle, leaves)
+}
+
+#[test]
+fn cancel_against_the_crowding_of_a_stump_reaches_the_leaves_and_leaves_no_stump() {
+    model(|| {
+        let (root, fork, leaves) = fork_below_a_stump();
+        let dropper = thread::spawn(move || drop(fork));
+        cancel(&root.handle, true);
+        assert!(leaves.iter().all(|leaf| leaf.task.state.load().has(FAILING)));
+        dropper.join().unwrap();
+        assert_eq!(leaves.each_ref().map(held_parent), [root.task.id; 2]);
+    });
+}
+
+#[test]
+fn the_crowding_of_a_stump_against_a_leafs_end_still_completes_the_subtree() {
+    model(|| {
+        let (root, fork, [first, second]) = fork_below_a_stump();
+        finish(&root.run);
+        let dropper = thread::spawn(move || drop(fork));
+        finish(&first.run);
+        assert!(!root.task.state.load().has(DONE));
+        finish(&second.run);
+        dropper.join().unwrap();
+        assert!(root.task.state.load().has(DONE));
+    });
+}
+
 #[test]
 fn a_parent_and_child_that_end_together_free_both_records() {
     model(|| {

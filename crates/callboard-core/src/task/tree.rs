@@ -13,8 +13,8 @@
 //!    drops at most one other, and nothing recurses.
 //! 5. Below a `CROWDED` parent, such a task stays as a *stump*, which users do not see. Its
 //!    descendants are spliced into it, so that chains of calls on different threads do not all meet
-//!    at one lock. A stump is never `CROWDED`, so stumps do not pile up. One that gets a new parent
-//!    is a stump no longer, and is judged afresh.
+//!    at one lock. A stump is never `CROWDED`, so stumps do not pile up. One that gets a new parent,
+//!    or that many children, is a stump no longer, and is tidied afresh.
 //!
 //! Locks are taken from parent to child. A task that needs its parent's lock lets go of its own,
 //! takes both in order, and checks that the parent is still the same.
@@ -245,7 +245,7 @@ impl Task<dyn Body> {
 
     /// Returns the parent if it is owed a report.
     fn tidy_one<'a>(&'a self, links: MutexGuard<'a, Links>) -> Option<Record> {
-        // Stumps that get a new parent. Dropping these tidies them, so they outlive the lock.
+        // Tasks that cease to be stumps. Dropping these tidies them, so they outlive the lock.
         let mut stumps = Vec::new();
         let mut links = links;
         while links.can_hand_over(self.state.load()) {
@@ -317,6 +317,12 @@ impl Task<dyn Body> {
             // nothing follows from it.
             above.open -= u32::from(reports);
             above.replace(self, heir, &parent.state);
+            // Chains that fork and die out would all come to share one stump.
+            if above.is_stump && above.open as usize >= CROWD {
+                above.is_stump = false;
+                parent.state.set(CROWDED);
+                stumps.push(TaskRef::new(parent));
+            }
         }
         *parent = None;
         links.take_children();
