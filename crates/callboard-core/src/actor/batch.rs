@@ -19,9 +19,11 @@ pub(super) const LONGEST: u8 = 32;
 /// caller does, since a quiet actor's call may be waiting for the thread.
 pub(super) const UNIT: Duration = Duration::from_nanos(250);
 
+/// A call, with its sequence number.
+type Entry = (u64, Record);
+
 pub(super) struct Batch {
-    /// The calls, with their sequence numbers.
-    calls: Vec<(u64, Record)>,
+    calls: Vec<Entry>,
     /// How many have been claimed, or [`RECALLED`]. Whoever recalls must see that the calls before
     /// the last claimed have ended, since it takes them out of the queue.
     claimed: AtomicU64,
@@ -30,7 +32,7 @@ pub(super) struct Batch {
 const RECALLED: u64 = u64::MAX;
 
 impl Batch {
-    pub(super) fn new(calls: Vec<(u64, Record)>) -> Self {
+    pub(super) fn new(calls: Vec<Entry>) -> Self {
         Self { calls, claimed: AtomicU64::new(0) }
     }
 
@@ -47,7 +49,7 @@ impl Batch {
     }
 
     /// Ends the batch. Returns the calls that were claimed, and the rest.
-    pub(super) fn recall(&self) -> (&[(u64, Record)], &[(u64, Record)]) {
+    pub(super) fn recall(&self) -> (&[Entry], &[Entry]) {
         let claimed = self.claimed.swap(RECALLED, Acquire);
         self.calls.split_at(usize::try_from(claimed).expect("a batch is recalled once"))
     }

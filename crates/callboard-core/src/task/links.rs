@@ -76,11 +76,9 @@ pub(super) struct Extras {
     pub(super) delegate: Option<TaskRef>,
 }
 
-impl More {
-    fn empty() -> Box<Self> {
-        // The spare is out of reach only while the thread exits.
-        SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default()
-    }
+fn take_spare() -> Option<Box<More>> {
+    // It is out of reach only while the thread exits.
+    SPARE.try_with(Cell::take).ok()?
 }
 
 impl Links {
@@ -89,7 +87,7 @@ impl Links {
     pub(super) fn more(&mut self) -> &mut More {
         match self.more {
             Some(ref mut more) => more,
-            None => self.more.insert(More::empty()),
+            None => self.more.insert(take_spare().unwrap_or_default()),
         }
     }
 

@@ -38,6 +38,7 @@ use super::state::{FAILING, SECTIONS};
 pub async fn shield<R>(section: impl AsyncFnOnce() -> R) -> R {
     let open = Frame::current_task().map(Open::new);
     // Asked after opening: a cancel that comes later finds the section open.
+    #[expect(clippy::redundant_closure_for_method_calls, reason = "the path fixes a lifetime")]
     if Frame::current_is(|frame| frame.is_doomed()) {
         drop(open);
         return pending().await;
