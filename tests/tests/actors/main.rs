@@ -53,5 +53,6 @@ mod settings;
 mod shield;
 mod shutdown;
 mod stop;
+mod stop_order;
 mod tripwires;
 mod wait;

@@ -164,6 +164,15 @@ impl Mailbox {
         .await
     }
 
+    /// Waits until it has ended. Of a pool, waits only until nothing is left but its members' ends.
+    pub(crate) async fn wound_up(&self) {
+        if self.members().is_empty() {
+            self.join().await;
+        } else {
+            self.until(|inner| inner.life.exit().map(drop)).await;
+        }
+    }
+
     pub(super) async fn killed(&self) {
         self.until(|inner| inner.life.is_killed().then_some(())).await;
     }

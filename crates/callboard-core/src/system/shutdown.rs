@@ -229,11 +229,11 @@ impl Shutdown {
     /// half of the time that is left, and returns all that has been stuck meanwhile.
     async fn join_unless_stuck(&self, actor: &Mailbox, deadline: Instant) -> Result<(), Stuck> {
         let quarter = (deadline - Instant::now()) / 4;
-        if timeout(quarter, actor.join()).await.is_ok() {
+        if timeout(quarter, actor.wound_up()).await.is_ok() {
             return Ok(());
         }
         let earlier: HashSet<_> = self.live().iter().map(|(task, _)| task.id()).collect();
-        if timeout(quarter, actor.join()).await.is_ok() {
+        if timeout(quarter, actor.wound_up()).await.is_ok() {
             return Ok(());
         }
         let stuck = self.stuck(|id| earlier.contains(&id));
@@ -241,7 +241,7 @@ impl Shutdown {
             return Err(stuck);
         }
         // Its own hook is slow, and the actors that are busy with that one's calls are fine.
-        actor.join().await;
+        actor.wound_up().await;
         Ok(())
     }
 

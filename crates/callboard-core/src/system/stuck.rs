@@ -1,9 +1,9 @@
 //! Which actors a shutdown must not wait for.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::actor::{ActorId, ActorState, Mailbox};
+use crate::actor::{ActorId, Mailbox};
 use crate::task::TaskId;
 
 /// The calls that have had their time, and the actors that could not end when that was found.
@@ -11,8 +11,8 @@ use crate::task::TaskId;
 pub(super) struct Stuck {
     calls: HashSet<TaskId>,
     actors: HashSet<ActorId>,
-    /// Those of them that wait for another's name.
-    heirs: HashSet<ActorId>,
+    /// Those of them that wait for a name, each with the oldest stuck actor that has it.
+    heirs: HashMap<ActorId, Arc<Mailbox>>,
 }
 
 impl Stuck {
@@ -22,10 +22,13 @@ impl Stuck {
         busy: HashSet<ActorId>,
         all: &[Arc<Mailbox>],
     ) -> Self {
-        let (actors, mut names) = (with_dependents(busy, all), HashSet::new());
-        let heirs = (all.iter().filter(|actor| actors.contains(&actor.id)))
-            .filter(|actor| actor.name().is_some_and(|name| !names.insert(name)));
-        Self { calls, heirs: heirs.map(|actor| actor.id).collect(), actors }
+        let actors = with_dependents(busy, all);
+        let (mut holders, mut heirs) = (HashMap::new(), HashMap::new());
+        for actor in all.iter().filter(|actor| actors.contains(&actor.id)) {
+            let holder = actor.name().map(|name| *holders.entry(name).or_insert(actor));
+            heirs.extend(holder.filter(|it| it.id != actor.id).map(|it| (actor.id, it.clone())));
+        }
+        Self { calls, actors, heirs }
     }
 
     pub(super) fn add(&mut self, other: Self) {
@@ -38,7 +41,7 @@ impl Stuck {
     pub(super) fn holds(&self, actor: &Mailbox) -> bool {
         self.actors.contains(&actor.id)
             && (actor.is_held_up()
-                || self.heirs.contains(&actor.id) && actor.status().0 != ActorState::Running
+                || self.heirs.get(&actor.id).is_some_and(|holder| self.holds(holder))
                 || actor.calls().iter().any(|it| !it.has_ended() && self.calls.contains(&it.id))
                 || actor.members().iter().any(|member| self.holds(member)))
     }
