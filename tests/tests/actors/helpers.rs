@@ -6,7 +6,8 @@ use std::sync::{Arc, Barrier};
 
 use callboard::{ActorOptions, TaskHandle, spawn};
 use callboard_tests::{
-    Gate, Runner, RunnerRef, SECOND, Scheduler, apply, forever, no_runtime, paused, yield_times,
+    DropProbe, Gate, Runner, RunnerRef, SECOND, Scheduler, Tray, apply, forever, no_runtime,
+    paused, yield_times,
 };
 use futures::future::try_join_all;
 use tokio::runtime::Handle;
@@ -133,4 +134,17 @@ fn calls_on_reused_helpers_run_in_parallel_and_after_a_restart_too() {
             callboard::cancel(&busy, true);
         }
     });
+}
+
+#[apply(paused)]
+async fn a_call_that_waits_only_for_a_finished_ones_turn_spawns_nothing() {
+    let (actor, tasks) = (spawn(Runner), Tray::new());
+    let (callee, before) = (actor.clone(), tokio_tasks());
+    // An unread value is dropped when its call has ended, and before the turn goes back.
+    let value = DropProbe::new(move || {
+        drop(callee.exclusive(async {}));
+        tasks.put(tokio_tasks());
+    });
+    drop(actor.exclusive(async { value }));
+    assert_eq!(tasks.take().await, before);
 }

@@ -116,7 +116,7 @@ impl Turn {
 
     /// Whether its call has ended with a value.
     pub(super) fn has_succeeded(&self) -> bool {
-        self.call.state.load().only(ENDED | FAILING) == ENDED
+        self.call.has_succeeded()
     }
 
     /// Passes the loan of a plain call that is over to each call of `batch` in turn, for as long as

@@ -65,7 +65,9 @@ impl Watch {
 
     /// Whether a watchdog must be spawned now.
     pub(super) fn begin(&mut self, queue: &Queue) -> bool {
-        let begin = self.is_due(queue);
+        // A caller on another thread may be back before its last call's turn is. A timer for that
+        // would slow down every thread that parks meanwhile.
+        let begin = self.is_due(queue) && !queue.running().all(|call| call.has_succeeded());
         self.watched |= begin;
         begin
     }

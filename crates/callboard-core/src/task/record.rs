@@ -97,6 +97,11 @@ impl Task<dyn Body> {
         self.state.load().has(ENDED)
     }
 
+    #[inline]
+    pub(crate) fn has_succeeded(&self) -> bool {
+        self.state.load().only(ENDED | FAILING) == ENDED
+    }
+
     pub(crate) fn is_cancelled(&self) -> bool {
         self.state.load().has(CANCELLED)
     }
