@@ -62,8 +62,7 @@ impl Walk {
             task.sweep();
             task.fail();
         }
-        // Descendants first: a parent that finds its children done has none to hand over.
-        self.runners.into_iter().rev().for_each(Waker::wake);
+        self.runners.into_iter().for_each(Waker::wake);
         for task in self.revisited.into_values() {
             task.state.set(SETTLED);
         }
