@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use callboard::{ActorOptions, ExitReason, Pool, System, context, spawn, spawn_task};
 use callboard_tests::{
-    Counter, Gate, HOUR, Journal, Runner, SECOND, Tray, apply, both_schedulers, forever, now,
-    paused, settle,
+    Counter, Gate, HOUR, Journal, Runner, RunnerRef, SECOND, Tray, apply, both_schedulers, forever,
+    now, paused, settle,
 };
 use tokio::time::{Instant, advance, sleep};
 
@@ -17,6 +17,17 @@ async fn elder(journal: Journal) -> ServiceRef {
     let elder = Plan::new(journal).spawn();
     elder.ready().await.unwrap();
     elder
+}
+
+/// An actor whose stop hook calls `store`, and records whether it could.
+fn flushing(store: RunnerRef, journal: Journal) -> Plan {
+    Plan::new(Journal::new()).on_stop(move || {
+        let flush = store.plain(|| ());
+        async move {
+            journal.record(format!("flushed: {}", flush.await.is_ok()));
+            Ok(())
+        }
+    })
 }
 
 fn runners() -> Pool<Runner> {
@@ -195,14 +206,8 @@ async fn actors_that_a_hook_leaves_stuck_hold_up_no_older_actor() {
 
 #[apply(paused)]
 async fn an_actor_that_a_stuck_one_keeps_busy_can_still_call_older_ones() {
-    let (store, journal) = (spawn(Runner), Journal::new());
-    let plan = Plan::new(Journal::new()).on_stop(move || {
-        let flush = store.plain(|| ());
-        async move {
-            journal.record(format!("flushed: {}", flush.await.is_ok()));
-            Ok(())
-        }
-    });
+    let journal = Journal::new();
+    let plan = flushing(spawn(Runner), journal);
     let (cache, uplink) = (plan.spawn(), spawn(Runner));
     let plan = Plan::new(Journal::new()).on_stop(move || {
         let cache = cache.clone();
@@ -216,14 +221,8 @@ async fn an_actor_that_a_stuck_one_keeps_busy_can_still_call_older_ones() {
 
 #[apply(paused)]
 async fn an_actor_that_counted_as_stuck_and_is_free_by_its_turn_can_still_call_older_ones() {
-    let (store, journal) = (spawn(Runner), Journal::new());
-    let plan = Plan::new(Journal::new()).on_stop(move || {
-        let flush = store.plain(|| ());
-        async move {
-            journal.record(format!("flushed: {}", flush.await.is_ok()));
-            Ok(())
-        }
-    });
+    let journal = Journal::new();
+    let plan = flushing(spawn(Runner), journal);
     let cache = plan.spawn();
     let slow_hook = || async {
         sleep(10 * SECOND).await;

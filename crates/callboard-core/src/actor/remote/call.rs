@@ -160,7 +160,7 @@ impl Sent {
     }
 
     /// What was passed to [`call`].
-    #[expect(clippy::missing_panics_doc, reason = "only methods that consume it take them")]
+    #[allow(clippy::missing_panics_doc, reason = "only methods that consume it take them")]
     pub fn arguments(&self) -> &(dyn Any + Send) {
         self.arguments.0.as_deref().expect("a sent call has its arguments")
     }
