@@ -19,7 +19,7 @@ async fn main() {
         println!("seed {seed}: {} faults, {setup:?}", faults.len());
         println!("{:?}", round(&node, seed, setup, &faults).await);
     }
-    // The default lease is meant to outlast the loss of a server, so this should restart nothing.
+    // The default lease is meant to outlast the loss of a server, but does not always.
     let setup = Setup { lease: Duration::from_secs(15), three_servers: true };
     let faults =
         [Fault::LoseServer, Fault::FreezeServer].repeat(count.div_ceil(10).try_into().unwrap());
