@@ -77,7 +77,9 @@ async fn a_shield_still_shows_when_a_wide_subtree_moves_up_from_among_many_sibli
     });
     tokio::time::sleep(SECOND).await;
     let tree = inspector.tree();
-    assert!(tree.get(root.id()).unwrap().children().all(Node::is_shielded));
+    let children = || tree.get(root.id()).unwrap().children();
+    assert_ne!(children().count(), 0);
+    assert!(children().all(Node::is_shielded));
 }
 
 #[apply(paused)]

@@ -41,7 +41,7 @@ impl Mailbox {
     #[expect(clippy::needless_pass_by_value, reason = "every caller makes the reason")]
     pub(crate) fn kill(self: &Arc<Self>, reason: ExitReason) {
         self.end_state(None, |inner| inner.life.kill(reason.clone()));
-        for member in self.settings().pool_members() {
+        for member in self.members() {
             member.kill(reason.clone());
         }
     }
@@ -57,7 +57,7 @@ impl Mailbox {
             };
             false
         });
-        if let members @ [_, ..] = self.settings().pool_members() {
+        if let members @ [_, ..] = self.members() {
             pass_on_restart(self, members.iter());
         }
         result

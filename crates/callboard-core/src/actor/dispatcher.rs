@@ -150,7 +150,7 @@ impl Dispatcher {
 
         let in_good_order = async {
             fail_placed(Eviction { run_cleanups: true, ..Eviction::FINAL });
-            let told_to_stop = pool.until(|inner| inner.life.stop_request());
+            let told_to_stop = pool.until(|inner| inner.life.is_stopping().then_some(()));
             // Members that the user still refers to outlive a pool that was merely dropped.
             let let_go = async {
                 anchors.clear();

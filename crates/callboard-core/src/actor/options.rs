@@ -68,10 +68,6 @@ impl Settings {
         own_calls: None,
     };
 
-    pub(super) fn pool_members(&self) -> &[Arc<Mailbox>] {
-        self.pool_members.as_deref().and_then(OnceLock::get).map_or(&[], Vec::as_slice)
-    }
-
     #[inline]
     pub(super) fn max_pending(&self) -> usize {
         self.max_pending.unwrap_or(1 << 22)

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::Notify;
 
@@ -112,7 +112,7 @@ impl<A: Actor> fmt::Debug for Pool<A> {
 impl Mailbox {
     /// The members, if this is a pool's mailbox.
     pub(crate) fn members(&self) -> &[Arc<Self>] {
-        self.settings().pool_members()
+        self.settings().pool_members.as_deref().and_then(OnceLock::get).map_or(&[], Vec::as_slice)
     }
 }
 

@@ -103,7 +103,7 @@ impl Mailbox {
     ) -> bool {
         let mut test = |call: &Record| !call.has_ended() && test(call);
         inner.queue.calls().any(&mut test)
-            || self.settings().pool_members().iter().any(|member| {
+            || self.members().iter().any(|member| {
                 member.lock().queue.running().any(|it| it.ticket().home.id == self.id && test(it))
             })
     }

@@ -5,7 +5,6 @@
 //! tree, so no lock may be held meanwhile.
 
 use std::iter::successors;
-use std::sync::Arc;
 
 use super::TaskRef;
 use super::record::{Body, Task};
@@ -40,7 +39,7 @@ impl Task<dyn Body> {
             }
             // A splice that began before the reference was counted moves this task under that lock.
             drop(parent.links.lock());
-            if self.links.lock().parent.as_ref().is_some_and(|now| Arc::ptr_eq(now, parent)) {
+            if self.links.lock().has_parent(parent) {
                 return Some(held);
             }
         }

@@ -156,6 +156,11 @@ impl Links {
         })
     }
 
+    #[inline]
+    pub(super) fn has_parent(&self, task: &Record) -> bool {
+        self.parent.as_ref().is_some_and(|parent| Arc::ptr_eq(parent, task))
+    }
+
     pub(super) fn is_stump(&self) -> bool {
         self.more.as_ref().is_some_and(|more| more.children.is_stump)
     }
@@ -264,8 +269,7 @@ impl Task<dyn Body> {
             drop(links);
             let mut above = parent.links.lock();
             links = self.links.lock();
-            let same = links.parent.as_ref().is_some_and(|now| Arc::ptr_eq(now, &parent));
-            if same
+            if links.has_parent(&parent)
                 && links.can_hand_over(self.state.load())
                 && self.hand_over(&mut links, Some(above.brood()), &mut stumps)
             {

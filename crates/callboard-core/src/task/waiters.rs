@@ -1,6 +1,5 @@
 //! Who is waiting for a task.
 
-use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -98,7 +97,7 @@ impl Task<dyn Body> {
     pub(super) fn register(&self, waker: &Waker, by: Option<&Record>) -> Snapshot {
         let mut links = self.links.lock();
         // The usual case takes a flag, rather than an allocation and a reference count.
-        let by_parent = by.zip(links.parent.as_ref()).is_some_and(|(by, it)| Arc::ptr_eq(by, it));
+        let by_parent = by.is_some_and(|by| links.has_parent(by));
         if !by_parent {
             self.state.take(PARENT_AWAITS);
         }

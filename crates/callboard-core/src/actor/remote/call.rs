@@ -160,7 +160,10 @@ impl Sent {
     }
 
     /// What was passed to [`call`].
-    #[allow(clippy::missing_panics_doc, reason = "only methods that consume it take them")]
+    #[cfg_attr(
+        feature = "wire",
+        expect(clippy::missing_panics_doc, reason = "only methods that consume it take them")
+    )]
     pub fn arguments(&self) -> &(dyn Any + Send) {
         self.arguments.0.as_deref().expect("a sent call has its arguments")
     }
