@@ -12,6 +12,7 @@ const CHOICES: &str =
 /// Each flag that is set holds the place where it was written.
 #[derive(Default)]
 pub(crate) struct Options {
+    pub(crate) atomic: Option<Span>,
     pub(crate) blocking: Option<Span>,
     pub(crate) cooperative: Option<Span>,
     pub(crate) shielded: Option<Span>,
@@ -33,6 +34,7 @@ impl Options {
         attribute.parse_nested_meta(|meta| {
             let name = meta.path.get_ident().map(ToString::to_string).unwrap_or_default();
             let flag = match name.as_str() {
+                "atomic" => &mut self.atomic,
                 "blocking" => &mut self.blocking,
                 "cooperative" => &mut self.cooperative,
                 "shielded" => &mut self.shielded,
