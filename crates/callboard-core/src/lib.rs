@@ -28,9 +28,9 @@ pub use patterns::{
 };
 pub use system::{ActorInfo, ShutdownReport, System, TaskInfo};
 pub use task::{
-    AsTask, Cancel, CancelError, CancelOnDrop, Canceller, Dependency, ParseTaskIdError,
+    AsEnded, AsTask, Cancel, CancelError, CancelOnDrop, Canceller, Dependency, ParseTaskIdError,
     SharedHandle, TaskError, TaskErrorKind, TaskHandle, TaskId, TaskOptions, TaskRef, TaskState,
-    after, cancel, cancel_with, spawn_blocking, spawn_task, wait,
+    after, as_ended, cancel, cancel_with, spawn_blocking, spawn_task, wait,
 };
 #[doc(no_inline)]
 pub use tokio_util::sync::CancellationToken;
@@ -42,14 +42,14 @@ pub mod context {
 
     pub use crate::actor::myself;
     pub use crate::task::context::{cancelled, current, deadline, is_cancelled, token};
-    pub use crate::task::{Cleanup, on_cancel, shield};
+    pub use crate::task::{Cleanup, on_cancel, on_commit, shield};
 }
 
 /// What the code that `#[actor]` generates needs. It is no part of the public API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::actor::{
-        Access, Hook, HookResult, Kind, Lane, Method, Output, Spec, Started, State, call,
+        Access, Hook, InspectErr, HookResult, Kind, Lane, Method, Output, Spec, Started, State, call,
         call_plain, call_retry, hook,
     };
     pub use crate::patterns::stream;

@@ -32,7 +32,7 @@ pub(crate) fn poll_step(cx: &mut Context<'_>, unit: Duration) -> Poll<()> {
 
 #[cold]
 fn pay(cx: &mut Context<'_>, unit: Duration) -> Poll<()> {
-    ready!(coop::poll_proceed(cx)).made_progress();
+    ready!(poll_unit(cx));
     // The real clock, since it is the thread's time that is being shared out.
     let now = Instant::now();
     let spent = LAST_PAID.replace(Some(now)).map_or(Duration::ZERO, |last| now - last);
@@ -45,4 +45,16 @@ fn pay(cx: &mut Context<'_>, unit: Duration) -> Poll<()> {
     }
     PREPAID.set(STEPS);
     Poll::Ready(())
+}
+
+/// Charges one unit to the Tokio task's budget.
+///
+/// Out of budget, Tokio puts off the wake-up until its task has yielded. `FuturesUnordered` cannot
+/// see that, so it would poll all its other futures in vain at each yield, which is quadratic.
+pub(crate) fn poll_unit(cx: &mut Context<'_>) -> Poll<()> {
+    if !coop::has_budget_remaining() {
+        cx.waker().wake_by_ref();
+        return Poll::Pending;
+    }
+    coop::poll_proceed(cx).map(|budget| budget.made_progress())
 }

@@ -74,7 +74,10 @@ async fn calls_from_many_threads_each_run_once() {
     let callers = (0..4).map(|caller| {
         let pool = pool.clone();
         tokio::task::spawn_blocking(move || {
-            let push = |item| if item % 3 == 0 { pool.by_key(&item) } else { &pool }.push(item);
+            let push = |item| match item % 3 {
+                0 => pool.by_key(&item).push(item),
+                _ => pool.push(item),
+            };
             let calls: Vec<_> = (caller * 1000..(caller + 1) * 1000).map(push).collect();
             calls.into_iter().try_for_each(callboard::TaskHandle::blocking_get).unwrap();
         })

@@ -40,7 +40,7 @@ impl Scribe {
 
 /// Makes a call, and returns it with how often it may run.
 fn call(rng: &mut Rng, pool: &Pool<Scribe>, entry: String) -> (TaskHandle<()>, usize) {
-    let target = if rng.u32(..4) == 0 { pool.by_key(&rng.u8(..)) } else { pool };
+    let target = if rng.u32(..4) == 0 { &pool.by_key(&rng.u8(..)) } else { &**pool };
     match rng.u32(..6) {
         0 => (target.plain(entry), 1),
         1 => (target.blocking(entry), 1),

@@ -1,6 +1,7 @@
 //! A call: a task whose body is a method, and whose queue is a mailbox.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -10,9 +11,9 @@ use super::gear::{Full, Gear, Lean, Retry};
 use super::{Access, ActorRef, Kind, Mailbox, Method};
 use crate::sync::Mutex;
 use crate::task::state::{
-    BLOCKING, COOPERATIVE, INLINE, KEEPS_INPUT, KEEPS_VALUE, SHIELDS, SYNC, UNFORCIBLE,
+    ATOMIC, BLOCKING, COOPERATIVE, INLINE, KEEPS_INPUT, KEEPS_VALUE, SHIELDS, SYNC, UNFORCIBLE,
 };
-use crate::task::{Birth, Body, Lent, Outcome, Record, Reins, Slot, Task, TaskHandle, TaskState};
+use crate::task::{Birth, Body, Failure, Host, Lent, Outcome, Record, Reins, Slot, Task, TaskHandle, TaskState};
 use crate::util::BoxFuture;
 
 /// Submits a call.
@@ -73,7 +74,8 @@ fn traits(mailbox: &Mailbox, method: &Method) -> u64 {
         Kind::Async => 0,
         Kind::Blocking => SYNC | BLOCKING,
     };
-    UNFORCIBLE | kind | if method.shielded { SHIELDS | KEEPS_VALUE } else { 0 }
+    let atomic = if method.save.is_some() { ATOMIC } else { 0 };
+    UNFORCIBLE | kind | atomic | if method.shielded { SHIELDS | KEEPS_VALUE } else { 0 }
 }
 
 /// The part of a call that does not depend on its types.
@@ -166,6 +168,24 @@ impl<G: Gear<F>, F: MethodBody<R>, R: Send + 'static> Body for MethodCall<G, F, 
             None
         });
         future
+    }
+
+    fn save(&self, lent: &mut Lent) -> Option<Lent> {
+        Some(self.gear.method().save?(Access(lent)).0)
+    }
+
+    fn inspect_err(&self, look: &mut dyn FnMut(&dyn Display)) {
+        if let Some(inspect) = self.gear.method().inspect_err {
+            self.slot.inspect_output(|value| inspect(value, look));
+        }
+    }
+
+    fn obstacle(&self) -> Option<Arc<Failure>> {
+        self.ticket.home.obstacle()
+    }
+
+    fn host(&self) -> Option<&Arc<Host>> {
+        Some(&self.ticket.home.host)
     }
 
     fn run_inline(&self, task: &Record) {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::dispatcher::pass_on_restart;
 use super::life::{Phase, Request, Stop};
 use super::mailbox::Inner;
@@ -57,9 +59,7 @@ impl Mailbox {
             };
             false
         });
-        if let members @ [_, ..] = self.members() {
-            pass_on_restart(self, members.iter());
-        }
+        pass_on_restart(self);
         result
     }
 
@@ -74,7 +74,8 @@ impl Mailbox {
     }
 
     pub(super) fn fail(self: &Arc<Self>, reason: &ExitReason, culprit: Option<TaskId>) {
-        if self.end_state(culprit, |inner| inner.life.fail(reason.clone())) {
+        let window = self.settings().restart_window.map(|limit| (limit, Instant::now()));
+        if self.end_state(culprit, |inner| inner.life.fail(reason.clone(), window)) {
             self.note_crash(reason, culprit);
             tracing::error!("{self} {}", OneLine(reason));
         }
@@ -105,6 +106,9 @@ impl Mailbox {
                 };
                 calls.push((call.clone(), how));
             }
+            if calls.iter().any(|(call, _)| call.body.lane().is_none() && call.is_protected()) {
+                inner.life.note_torn();
+            }
             if last {
                 calls.extend(inner.queue.drain().into_iter().map(|call| (call, Eviction::FINAL)));
             }
@@ -131,7 +135,7 @@ impl Mailbox {
     fn holds_up(&self, Inner { life, queue, .. }: &Inner) -> bool {
         match life.phase() {
             // A verdict is left only during the backoff, and a pool builds no state.
-            Phase::Starting => life.verdict().is_none() && self.settings().pool_members.is_none(),
+            Phase::Starting => life.verdict().is_none() && self.settings().roster.is_none(),
             Phase::Retiring => {
                 queue.running().any(|it| it.state.load().has(SYNC | EVICTED | ENDED))
             }
@@ -166,7 +170,7 @@ impl Mailbox {
 
     /// Waits until it has ended. Of a pool, waits only until nothing is left but its members' ends.
     pub(crate) async fn wound_up(&self) {
-        if self.members().is_empty() {
+        if self.settings().roster.is_none() {
             self.join().await;
         } else {
             self.until(|inner| inner.life.exit().map(drop)).await;

@@ -12,10 +12,12 @@ use crate::sharded::Sharded;
 use crate::sync::Mutex;
 use crate::task::{Extension, Host};
 
+pub(super) type Names = HashMap<Arc<str>, Arc<Mailbox>>;
+
 /// The lock on the names comes before every other.
 pub(crate) struct Directory {
     pub(super) actors: Sharded<Arc<Mailbox>>,
-    pub(super) names: Mutex<HashMap<Arc<str>, Arc<Mailbox>>>,
+    pub(super) names: Mutex<Names>,
     pub(super) resources: Mutex<Resources>,
     pub(crate) deadlock_after: Mutex<Option<Duration>>,
 }

@@ -7,14 +7,13 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use tokio::sync::Notify;
 use tokio::task::coop;
 
-use super::life::{Phase, Request};
+use super::life::{Life, Phase, Request};
 use super::mailbox::Inner;
 use super::queue::LaneId;
-use super::reference::Anchor;
 use super::resident::Resident;
+use super::roster::{Bell, Roster, Standing, is_down};
 use super::turn::Turn;
 use super::worker::Worker;
 use super::{ExitReason, Mailbox, Stop};
@@ -24,72 +23,95 @@ use crate::util::unless;
 
 pub(super) struct Dispatcher {
     pool: Arc<Mailbox>,
-    members: Vec<Anchor>,
+    roster: Arc<Roster>,
+    /// The seated members, as of the last review.
+    members: Vec<Arc<Mailbox>>,
     /// Where the search for an idle member begins, so that they take turns.
     cursor: usize,
-    /// A member that was alive at the last look.
-    survivor: usize,
     /// The calls that were given to members, among them all that a crash could still send back.
     placed: Vec<Record>,
 }
 
 impl Dispatcher {
     /// Stands in for the `resident` of a pool's mailbox.
-    pub(super) fn spawn(mut resident: Resident, members: Vec<Anchor>, bell: Arc<Notify>) {
-        let pool = resident.mailbox().clone();
-        let mut this =
-            Self { pool: pool.clone(), members, cursor: 0, survivor: 0, placed: Vec::new() };
+    pub(super) fn spawn(mut resident: Resident, roster: Arc<Roster>, bell: Arc<Bell>) {
+        let (pool, members) = (resident.mailbox().clone(), roster.seated());
+        let mut this = Self { pool: pool.clone(), roster, members, cursor: 0, placed: Vec::new() };
+        bell.note_life();
         pool.host.chore(async move {
-            while this.follow_members() {
+            while this.goes_on(bell.take_life_changed()) {
                 while let Some((member, turn)) = this.place() {
                     Worker::helper(&member, Some(turn)).spawn();
                     coop::consume_budget().await;
                 }
-                coop::cooperative(bell.notified()).await;
+                coop::cooperative(bell.rung()).await;
             }
             this.end_members().await;
             resident.leave();
         });
     }
 
-    /// Brings the pool's life into line with its members'. Returns whether it goes on.
-    fn follow_members(&mut self) -> bool {
-        pass_on_restart(&self.pool, self.members.iter().map(|member| &member.0));
-        if let Some(reason) = self.last_exit() {
-            self.pool.give_up(reason);
+    /// Returns false once the pool is ending. A change rings the bell, so none is made without a
+    /// reason.
+    fn goes_on(&mut self, life_changed: bool) -> bool {
+        if life_changed {
+            pass_on_restart(&self.pool);
+            self.follow_members();
         }
-
         // Each call is passed over once, however long the pool takes to drain.
         while self.placed.pop_if(|call| is_settled(call)).is_some() {}
 
         let pool = &self.pool;
-        let has_started = |inner: &Inner| {
-            inner.life.phase() == Phase::Starting
-                && self.members.iter().all(|member| {
-                    let life = &member.0.lock().life;
-                    life.phase() == Phase::Running || life.exit().is_some()
-                })
+        let is_drained = |inner: &Inner| {
+            let waits_for_supervisor = inner.life.is_supervised() && is_down(&inner.life);
+            self.placed.is_empty() && pool.is_unwanted(inner) && !waits_for_supervisor
         };
-        let is_drained = |inner: &Inner| self.placed.is_empty() && pool.is_unwanted(inner);
-        // A change rings the bell, so none is made without a reason.
-        if has_started(&pool.lock()) {
-            pool.change(|inner| has_started(inner).then(|| inner.life.started()));
-        }
-        if is_drained(&pool.lock()) {
-            pool.change(|inner| is_drained(inner).then(|| inner.life.drained()));
-        }
+        change_if(pool, is_drained, Life::drained);
         pool.lock().life.exit().is_none()
     }
 
-    /// Why the last member ended, if they all have.
-    fn last_exit(&mut self) -> Option<ExitReason> {
-        let exit = |member: &Anchor| member.0.lock().life.exit().cloned();
-        let reason = exit(&self.members[self.survivor])?;
-        let Some(next) = self.members.iter().position(|member| exit(member).is_none()) else {
-            return Some(reason);
-        };
-        self.survivor = next;
-        None
+    /// Brings the pool's life and its members' into line with each other.
+    fn follow_members(&mut self) {
+        let pool = &self.pool;
+        let was_revived =
+            |it: &Inner| it.life.phase() == Phase::Starting && it.life.verdict().is_some();
+        if change_if(pool, was_revived, |life| _ = life.begin()) {
+            self.roster.forget_failures();
+        }
+        let Standing { all_tried, failure } = self.roster.review(pool);
+        self.members = self.roster.seated();
+
+        if is_down(&pool.lock().life) {
+            return self.take_members_down();
+        }
+        match failure {
+            Some(ExitReason::Shutdown) => pool.give_up(ExitReason::Shutdown),
+            Some(reason) => pool.fail(&reason, None),
+            None => {
+                for member in &self.members {
+                    change_if(member, |it| it.life.phase() == Phase::Down, Life::revive);
+                }
+                let has_started = |it: &Inner| all_tried && it.life.phase() == Phase::Starting;
+                change_if(pool, has_started, Life::started);
+            }
+        }
+    }
+
+    /// Suspends the members, and tells the pool's supervisor once none has a state.
+    fn take_members_down(&self) {
+        // No supervisor times a descent that the pool began itself, so that waits for no start.
+        let has_failed = self.pool.lock().life.verdict().is_some_and(ExitReason::is_failure);
+        let is_up = |it: &Inner| it.life.phase() != Phase::Down && it.life.exit().is_none();
+        for member in &self.members {
+            let is_untold = |it: &Inner| is_up(it) && it.life.request_made() < Some(Request::Suspend);
+            change_if(member, is_untold, |life| {
+                let is_start = matches!(life.phase(), Phase::Placing | Phase::Starting);
+                life.request(if has_failed && is_start { Request::Interrupt } else { Request::Suspend });
+            });
+        }
+        if !self.members.iter().any(|member| is_up(&member.lock())) {
+            change_if(&self.pool, |it| is_up(it) && is_down(&it.life), |life| _ = life.retired());
+        }
     }
 
     /// Gives the oldest call that some member has room for a turn there.
@@ -99,13 +121,13 @@ impl Dispatcher {
             self.placed.reserve(self.placed.len());
         }
         let mut inner = self.pool.lock();
-        if inner.life.is_restart_requested() {
+        if inner.life.is_restart_requested() || is_down(&inner.life) {
             return None;
         }
         loop {
             let (_, lane) = inner.queue.next_where(|lane| self.least_busy(lane).is_some())?;
             let Some(index) = self.least_busy(lane) else { continue };
-            let member = &self.members[index].0;
+            let member = &self.members[index];
             let mut theirs = member.lock();
             // A call made to the member itself may have come in between.
             if load(&theirs, lane).is_some() {
@@ -125,7 +147,7 @@ impl Dispatcher {
     fn least_busy(&self, lane: LaneId) -> Option<usize> {
         let mut best = None;
         for index in (self.cursor..self.members.len()).chain(0..self.cursor) {
-            match load(&self.members[index].0.lock(), lane) {
+            match load(&self.members[index].lock(), lane) {
                 Some(0) => return Some(index),
                 Some(turns) if best.is_none_or(|(fewest, _)| turns < fewest) => {
                     best = Some((turns, index));
@@ -137,9 +159,9 @@ impl Dispatcher {
     }
 
     /// Ends the members as the pool ends, and waits for them.
-    async fn end_members(self) {
-        let Self { pool, members: mut anchors, placed, .. } = self;
-        let members: Vec<_> = anchors.iter().map(|member| member.0.clone()).collect();
+    async fn end_members(&mut self) {
+        let Self { pool, roster, placed, .. } = self;
+        let (mut anchors, members) = (roster.close(), roster.all());
         let exit = || pool.lock().life.exit().cloned().expect("the pool is ending");
         // Those that are left wait for a blocking body to return, and then for a retry.
         let fail_placed = |how: Eviction| {
@@ -150,6 +172,10 @@ impl Dispatcher {
 
         let in_good_order = async {
             fail_placed(Eviction { run_cleanups: true, ..Eviction::FINAL });
+            // Nothing would bring these back for the calls that they hold.
+            for member in members.iter().filter(|member| is_suspended(&member.lock().life)) {
+                member.give_up(exit());
+            }
             let told_to_stop = pool.until(|inner| inner.life.is_stopping().then_some(()));
             // Members that the user still refers to outlive a pool that was merely dropped.
             let let_go = async {
@@ -157,13 +183,9 @@ impl Dispatcher {
                 ended().await
             };
             if unless(told_to_stop, let_go).await.is_none() {
-                let stop = pool.lock().life.stop_request().unwrap_or(Stop::User);
-                for member in members.iter().rev() {
-                    member.stop(stop);
-                    // One at a time, so that each stop hook can call the older ones.
-                    if stop == Stop::Shutdown {
-                        member.join().await;
-                    }
+                // A shutdown stops them itself, in its own order.
+                if pool.lock().life.stop_request() == Some(Stop::User) {
+                    members.iter().for_each(|member| member.stop(Stop::User));
                 }
             }
             ended().await
@@ -184,24 +206,43 @@ impl Dispatcher {
     }
 }
 
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        self.roster.close();
+    }
+}
+
+/// Makes a change to a life if `test` holds, and returns whether it did.
+fn change_if(
+    actor: &Arc<Mailbox>,
+    test: impl Fn(&Inner) -> bool,
+    change: impl FnOnce(&mut Life),
+) -> bool {
+    let is_due = test(&actor.lock());
+    is_due && actor.change(|inner| test(inner).then(|| change(&mut inner.life))).is_some()
+}
+
+fn is_suspended(member: &Life) -> bool {
+    member.phase() == Phase::Down || member.request_made() >= Some(Request::Suspend)
+}
+
 /// If `pool` has been asked to restart, asks its members instead.
 ///
 /// The request moves under the pool's lock, so that it is passed on once, and whoever finds it gone
 /// finds no member with its old state open to calls.
-pub(super) fn pass_on_restart<'a>(
-    pool: &Arc<Mailbox>,
-    members: impl Iterator<Item = &'a Arc<Mailbox>>,
-) {
+pub(super) fn pass_on_restart(pool: &Arc<Mailbox>) {
+    let Some(roster) = &pool.settings().roster else { return };
     let mut inner = pool.lock();
-    if !(inner.life.is_restart_requested() && inner.life.retired()) {
+    let life = &mut inner.life;
+    if !(life.is_restart_requested() && !is_down(life) && life.retired()) {
         return;
     }
     inner.life.begin();
-    let request = |member: &&Arc<Mailbox>| {
+    let request = |member: &Arc<Mailbox>| {
         let life = &mut member.lock().life;
         life.is_open() && life.request(Request::Restart)
     };
-    let running: Vec<_> = members.filter(request).collect();
+    let running: Vec<_> = roster.seated().into_iter().filter(request).collect();
     pool.unlock(inner);
     for member in running {
         member.end_state(None, |inner| inner.life.phase() == Phase::Retiring);
@@ -219,6 +260,5 @@ fn load(member: &Inner, lane: LaneId) -> Option<usize> {
     let Inner { life, queue, .. } = member;
     let is_clear = |lane| queue.first_in(lane).is_none();
     let is_next = queue.waiting() == 0 || lane.is_some() && is_clear(lane) && is_clear(None);
-    let is_ready = life.phase() == Phase::Running && life.is_open();
-    (is_ready && is_next && queue.has_room(lane)).then(|| queue.turns())
+    (life.is_serving() && is_next && queue.has_room(lane)).then(|| queue.turns())
 }

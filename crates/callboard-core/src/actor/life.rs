@@ -9,9 +9,11 @@
 //!
 //! A failed start and a kill lead to `Retiring` from wherever the actor is.
 
-use std::fmt;
+use std::{fmt, mem};
 
-use super::{Cause, ExitReason};
+use tokio::time::Instant;
+
+use super::{Cause, ExitReason, Limit, Recent};
 
 /// What an actor is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +51,7 @@ pub(super) enum Phase {
     Running,
     /// No call is admitted, and the state goes once the running ones have ended.
     Retiring,
-    /// It has no state, and waits for its supervisor.
+    /// It has no state, and waits for its supervisor or its pool.
     Down,
     Ended,
 }
@@ -107,6 +109,17 @@ pub(super) struct Life {
     /// Why the latest state ended, or is ending.
     verdict: Option<ExitReason>,
     restarts: u32,
+    /// A call that must not be left half done was dropped, and the state is still there.
+    torn: bool,
+    failures: Option<Box<Failures>>,
+}
+
+/// What is remembered of an actor that has failed.
+#[derive(Default)]
+struct Failures {
+    /// The last, unless a state has started since.
+    last: Option<ExitReason>,
+    recent: Recent,
 }
 
 impl Life {
@@ -120,6 +133,8 @@ impl Life {
             permanent: false,
             verdict: None,
             restarts: 0,
+            torn: false,
+            failures: None,
         }
     }
 
@@ -138,6 +153,29 @@ impl Life {
 
     pub(super) fn verdict(&self) -> Option<&ExitReason> {
         self.verdict.as_ref()
+    }
+
+    /// The failure that no state has yet made good.
+    pub(super) fn last_failure(&self) -> Option<&ExitReason> {
+        self.failures.as_ref()?.last.as_ref()
+    }
+
+    pub(super) fn note_torn(&mut self) {
+        self.torn = true;
+    }
+
+    /// What the stop hook is told. It must not take a torn state for a whole one.
+    pub(super) fn take_stop_reason(&mut self) -> Option<ExitReason> {
+        match (mem::take(&mut self.torn), self.verdict.clone()?) {
+            (true, reason) if !reason.is_failure() => {
+                Some(ExitReason::Crashed(Cause::new("a call was cut short to stop it".into())))
+            }
+            (_, reason) => Some(reason),
+        }
+    }
+
+    pub(super) fn request_made(&self) -> Option<Request> {
+        self.request
     }
 
     pub(super) fn has_factory(&self) -> bool {
@@ -174,6 +212,11 @@ impl Life {
     #[inline]
     pub(super) fn is_open(&self) -> bool {
         self.fate == Fate::Open && self.stop.is_none()
+    }
+
+    /// Whether it has a state, and takes calls.
+    pub(super) fn is_serving(&self) -> bool {
+        self.phase == Phase::Running && self.is_open()
     }
 
     /// Whether it has been told to stop, and its supervisor is to start it again.
@@ -247,6 +290,7 @@ impl Life {
     pub(super) fn started(&mut self) {
         if self.phase == Phase::Starting {
             self.phase = Phase::Running;
+            self.failures.iter_mut().for_each(|failures| failures.last = None);
             if let Some(request) = self.request.take() {
                 // An interruption that came too late for the start must not hit the stop hook.
                 self.request(request.min(Request::Suspend));
@@ -274,11 +318,16 @@ impl Life {
     }
 
     /// A crash or a failed start. Returns false if the state was lost already.
-    pub(super) fn fail(&mut self, reason: ExitReason) -> bool {
+    pub(super) fn fail(&mut self, reason: ExitReason, window: Option<(Limit, Instant)>) -> bool {
         if self.fate != Fate::Open || matches!(self.verdict, Some(ExitReason::Crashed(_))) {
             return false;
         }
-        self.retire(reason);
+        self.retire(reason.clone());
+        let failures = self.failures.get_or_insert_default();
+        failures.last = Some(reason);
+        if window.is_some_and(|(limit, now)| !failures.recent.allow(limit, now)) {
+            self.budget = Budget::Left(0);
+        }
         match &mut self.budget {
             Budget::Supervisor | Budget::Left(u32::MAX) => {}
             Budget::NoFactory | Budget::Left(0) => self.fate = Fate::Last,
@@ -335,7 +384,7 @@ impl Life {
     /// The state is gone. Returns whether another may follow.
     pub(super) fn retired(&mut self) -> bool {
         if self.fate == Fate::Open {
-            let down = self.is_supervised() && self.request != Some(Request::Restart);
+            let down = self.request.map_or(self.is_supervised(), |it| it != Request::Restart);
             self.phase = if down { Phase::Down } else { Phase::Starting };
             self.request.take_if(|_| down);
         }

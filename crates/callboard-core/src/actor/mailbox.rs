@@ -111,6 +111,7 @@ impl Mailbox {
         let watchdog = watch.begin(queue);
         let room = inner.room.is_some().then(|| self.offer_room(&mut inner));
         let unwanted = inner.life.phase() != Phase::Running && self.is_unwanted(&inner);
+        let serves = inner.life.is_serving();
         let vacant = inner.queue.turns() == 0 && inner.crew.take_vacancy();
         drop(inner);
 
@@ -127,7 +128,10 @@ impl Mailbox {
             self.changed.notify_waiters();
         }
         if let Some(bell) = &self.settings().pool_bell {
-            bell.notify_one();
+            if !serves {
+                bell.note_life();
+            }
+            bell.ring();
         }
         if let Some(wire) = &self.settings().wire {
             wire.ring();
@@ -142,9 +146,12 @@ impl Mailbox {
         let mut inner = self.lock();
         // It may hold the user's error, which must not be dropped under the lock.
         let verdict = inner.life.verdict().filter(|verdict| verdict.is_failure()).cloned();
+        let failure = inner.life.last_failure().cloned();
         let result = change(&mut inner);
+        self.settings().pool_bell.iter().for_each(|bell| bell.note_life());
         self.unlock(inner);
         discard(verdict);
+        discard(failure);
         self.changed.notify_waiters();
         result
     }
@@ -190,8 +197,12 @@ impl Mailbox {
         method: &Method,
         via: Option<&Via>,
     ) {
-        call.announce(via.and_then(|via| via.options.as_ref()), &self.host);
+        call.announce(via.and_then(|via| via.options.as_ref()), &self.host, Some(self.id.number()));
         let reserved = via.is_some_and(Via::spend_permit);
+        let is_late = reserved && via.is_some_and(|via| via.is_late);
+        if is_late {
+            self.limit_late_call(&call);
+        }
         let mut inner = self.lock_beside_batch();
         if reserved {
             inner.give_back_place();
@@ -204,7 +215,8 @@ impl Mailbox {
         if call.state.load().has(FAILING) {
             return self.unlock(inner);
         }
-        if !(inner.life.is_open() && (reserved || self.has_place(&inner)) && self.host.accepts()) {
+        let is_open = inner.life.is_open() || is_late && inner.life.exit().is_none();
+        if !(is_open && (reserved || self.has_place(&inner)) && self.host.accepts()) {
             return self.refuse(inner, &call);
         }
 
@@ -265,6 +277,13 @@ impl Mailbox {
             Some(cause) => Failure::caused_by(kind, format!("{self} {reason}"), cause.clone()),
             None => Failure::new(kind, format!("{self} was {reason}")),
         }
+    }
+
+    /// The failure that keeps calls waiting, if one does.
+    pub(super) fn obstacle(&self) -> Option<Arc<Failure>> {
+        let own = self.lock().life.last_failure().cloned();
+        let of_members = || self.members().iter().find_map(|member| member.obstacle());
+        own.map(|reason| self.failure(&reason)).or_else(of_members)
     }
 
     pub(super) fn waiting_state(&self) -> TaskState {

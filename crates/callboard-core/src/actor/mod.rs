@@ -15,6 +15,7 @@ mod dispatcher;
 mod exit;
 mod gear;
 mod life;
+mod limit;
 mod line;
 mod mailbox;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub(crate) mod remote;
 mod reserve;
 mod resident;
 mod resources;
+mod roster;
 mod spawn;
 mod spec;
 mod supervised;
@@ -51,12 +53,13 @@ pub use pool::Pool;
 pub use reference::{ActorId, ActorRef, ParseActorIdError, WeakRef, myself};
 pub use reserve::Permit;
 pub use spawn::spawn;
-pub use spec::{Access, Hook, HookResult, Kind, Lane, Method, Spec, State, hook};
+pub use spec::{Access, Hook, HookResult, InspectErr, Kind, Lane, Method, Spec, State, hook};
 
 pub(crate) use directory::Directory;
 pub(crate) use life::Stop;
+pub(crate) use limit::{Limit, Recent};
 pub(crate) use mailbox::Mailbox;
-pub(crate) use supervised::{Event, Supervised};
+pub(crate) use supervised::{Age, Event, Supervised};
 pub(crate) use survey::Place;
 
 /// A type whose `impl` block is marked `#[callboard::actor]`. Only that macro implements it.

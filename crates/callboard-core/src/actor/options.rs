@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::Semaphore;
 
 use super::reference::Via;
 use super::remote::Wire;
 use super::resources::Needs;
-use super::{Lane, Mailbox, Spec};
+use super::roster::{Bell, Roster};
+use super::{ActorId, Lane, Limit, Spec};
+use crate::task::Scope;
 
 /// How to spawn an actor.
 ///
@@ -43,10 +45,18 @@ pub(super) struct Settings {
     pub(super) survive_panics: bool,
     pub(super) keep_alive: bool,
     pub(super) inline: bool,
+    /// Limits restarts in place of a count over the actor's whole life.
+    pub(super) restart_window: Option<Limit>,
     /// Rung at every change of a pool's mailbox or of a member's.
-    pub(super) pool_bell: Option<Arc<Notify>>,
-    /// A pool's members, which are spawned after it.
-    pub(super) pool_members: Option<Arc<OnceLock<Vec<Arc<Mailbox>>>>>,
+    pub(super) pool_bell: Option<Arc<Bell>>,
+    /// A pool's members.
+    pub(super) roster: Option<Arc<Roster>>,
+    /// The pool that it is a member of.
+    pub(super) pool: Option<ActorId>,
+    /// The start that spawned it.
+    pub(super) maker: Option<Arc<Scope>>,
+    /// Its age as a shutdown sees it, if a supervisor has declared another order.
+    pub(super) declared_age: Option<Arc<OnceLock<ActorId>>>,
     /// The cluster's end of a proxy.
     pub(super) wire: Option<Arc<dyn Wire>>,
     /// What applies to the calls that the actor makes to itself.
@@ -62,8 +72,12 @@ impl Settings {
         survive_panics: false,
         keep_alive: false,
         inline: true,
+        restart_window: None,
         pool_bell: None,
-        pool_members: None,
+        roster: None,
+        pool: None,
+        maker: None,
+        declared_age: None,
         wire: None,
         own_calls: None,
     };
@@ -87,6 +101,8 @@ impl ActorOptions {
     }
 
     /// A name that [`get_actor`](crate::get_actor) finds it by. It does not keep the actor alive.
+    ///
+    /// If the name's holder is ending, the new actor takes the name and starts when that has ended.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.settings.name = Some(name.into().into());
         self
@@ -121,8 +137,16 @@ impl ActorOptions {
 
     /// How many crashes and failed starts are followed by a new state. The default is 0, and
     /// `u32::MAX` is unlimited. It needs [`spawn_with`](Self::spawn_with).
-    pub fn max_restarts(self, max_restarts: u32) -> Self {
+    pub fn max_restarts(mut self, max_restarts: u32) -> Self {
+        self.settings.restart_window = None;
         Self { max_restarts, ..self }
+    }
+
+    /// Allows this many restarts within any `period`, in place of a count over the actor's whole
+    /// life. So rare crashes never end the actor, and a start that always fails does.
+    pub fn max_restarts_within(mut self, restarts: u32, period: Duration) -> Self {
+        self.settings.restart_window = Some(Limit { restarts, period });
+        Self { max_restarts: u32::MAX, ..self }
     }
 
     /// How often a `#[call(retry)]` call that crashes have interrupted is run again. The default is
@@ -271,4 +295,11 @@ pub enum SpawnError {
     /// The system is shutting down.
     #[error("the system is shutting down")]
     Shutdown,
+    /// An actor that a cluster places was given an option that holds only on one machine.
+    #[error("{option} cannot be set for an actor that a cluster places")]
+    #[non_exhaustive]
+    LocalOnly {
+        /// The option.
+        option: &'static str,
+    },
 }

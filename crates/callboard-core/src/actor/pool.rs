@@ -3,13 +3,13 @@
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Deref;
-use std::sync::{Arc, OnceLock};
-
-use tokio::sync::Notify;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::dispatcher::{Dispatcher, pass_on_restart};
-use super::spawn::{Opened, Origin};
-use super::{Actor, ActorOptions, ActorRef, Mailbox, SpawnError};
+use super::reference::Anchor;
+use super::roster::{Bell, Roster};
+use super::spawn::{Opened, Origin, erase};
+use super::{Actor, ActorOptions, ActorRef, SpawnError};
 use crate::util::BoxError;
 
 /// The most members that a pool may have. Placing a call may look at each.
@@ -20,8 +20,8 @@ const LARGEST: usize = 1 << 16;
 /// It derefs to the actor's own reference type. A call made through that goes to a member that can
 /// start it at once, an idle one if there is any, and otherwise waits in the pool. Such calls start
 /// in order, but on different states. Cancel, deadlines and `reserve` work as on one actor, and
-/// `stop`, `kill`, `restart`, `ready` and `join` cover every member. The pool serves for as long as
-/// any member lives, and then ends for the same reason as the last.
+/// `stop`, `kill`, `restart`, `ready` and `join` cover every member. A member that ends is replaced.
+/// The pool fails only if none of its members can start.
 ///
 /// ```
 /// # use std::convert::Infallible;
@@ -47,45 +47,47 @@ const LARGEST: usize = 1 << 16;
 #[must_use = "a pool stops when its last reference is dropped"]
 pub struct Pool<A: Actor> {
     any: A::Ref,
-    members: Arc<[A::Ref]>,
+    roster: Arc<Roster>,
 }
 
 impl<A: Actor> Pool<A> {
-    /// The member for `key`. Calls with equal keys run on it in order, and ahead of calls that wait
-    /// in the pool. If it ends, or is told to, its keys pass to the next member at once, and no
-    /// other key moves.
+    /// The member for `key`. Calls with equal keys run in order, and ahead of calls that wait in
+    /// the pool. When a member ends, or is told to, its keys pass to its successor, which starts
+    /// once it has ended. So ask for each call, and do not keep the answer.
     ///
     /// If the pool takes no more calls, this is the pool's own reference, whose calls say why.
-    pub fn by_key<K: Hash + ?Sized>(&self, key: &K) -> &A::Ref {
+    pub fn by_key<K: Hash + ?Sized>(&self, key: &K) -> A::Ref {
+        if !self.is_open() {
+            return self.any.clone();
+        }
         let mut hasher = DefaultHasher::new();
         key.hash(&mut hasher);
         #[expect(clippy::cast_possible_truncation, reason = "any bits of a hash will do")]
-        let first = hasher.finish() as usize % self.members.len();
-        self.serving(first).next().unwrap_or(&self.any)
+        self.member(hasher.finish() as usize % self.roster.size())
     }
 
-    /// Hands `f` each member that takes calls, and collects what it returns.
+    /// Hands `f` each member, and collects what it returns.
     ///
-    /// If none does, `f` gets the pool's own reference once, so that a call reports the failure.
+    /// If the pool takes no more calls, `f` gets the pool's own reference once, so that a call
+    /// reports the failure.
     pub fn broadcast<T>(&self, f: impl FnMut(&A::Ref) -> T) -> Vec<T> {
-        let mut serving = self.serving(0);
-        let first = serving.next().unwrap_or(&self.any);
-        std::iter::once(first).chain(serving).map(f).collect()
+        let members = if self.is_open() { self.members() } else { vec![self.any.clone()] };
+        members.iter().map(f).collect()
     }
 
-    /// Every member, including any that has ended.
-    pub fn members(&self) -> &[A::Ref] {
+    /// The members that it has now.
+    pub fn members(&self) -> Vec<A::Ref> {
+        (0..self.roster.size()).map(|seat| self.member(seat)).collect()
+    }
+
+    fn member(&self, seat: usize) -> A::Ref {
         // Otherwise a call that follows `restart` could get to the old state before the dispatcher.
-        pass_on_restart(self.any.mailbox(), self.members.iter().map(|member| member.mailbox()));
-        &self.members
+        pass_on_restart(self.any.mailbox());
+        ActorRef::new(Anchor::new(&self.roster.member(self.any.mailbox(), seat))).into()
     }
 
-    /// The members that take calls, in a circle from `first`. A pool that refuses calls has none.
-    fn serving(&self, first: usize) -> impl Iterator<Item = &A::Ref> {
-        let is_open = |actor: &&A::Ref| actor.mailbox().lock().life.is_open();
-        let (before, from) =
-            if is_open(&&self.any) { self.members().split_at(first) } else { Default::default() };
-        from.iter().chain(before).filter(is_open)
+    fn is_open(&self) -> bool {
+        self.any.mailbox().lock().life.is_open()
     }
 }
 
@@ -99,20 +101,13 @@ impl<A: Actor> Deref for Pool<A> {
 
 impl<A: Actor> Clone for Pool<A> {
     fn clone(&self) -> Self {
-        Self { any: self.any.clone(), members: self.members.clone() }
+        Self { any: self.any.clone(), roster: self.roster.clone() }
     }
 }
 
 impl<A: Actor> fmt::Debug for Pool<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pool").field("any", &self.any).field("members", &self.members).finish()
-    }
-}
-
-impl Mailbox {
-    /// The members, if this is a pool's mailbox.
-    pub(crate) fn members(&self) -> &[Arc<Self>] {
-        self.settings().pool_members.as_deref().and_then(OnceLock::get).map_or(&[], Vec::as_slice)
+        f.debug_struct("Pool").field("any", &self.any).field("members", &self.roster).finish()
     }
 }
 
@@ -140,6 +135,21 @@ impl ActorOptions {
         E: Into<BoxError>,
         Fut: Future<Output = Result<A, E>> + Send + 'static,
     {
+        self.open_pool(size, false, factory)
+    }
+
+    #[track_caller]
+    pub(super) fn open_pool<A, E, Fut>(
+        &self,
+        size: usize,
+        supervised: bool,
+        factory: impl FnOnce() -> Fut + Clone + Send + 'static,
+    ) -> Result<Pool<A>, SpawnError>
+    where
+        A: Actor,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<A, E>> + Send + 'static,
+    {
         if !(1..=LARGEST).contains(&size) {
             return Err(SpawnError::InvalidLimit {
                 setting: "the pool's size".into(),
@@ -147,21 +157,28 @@ impl ActorOptions {
                 max: LARGEST,
             });
         }
-        let bell = Arc::new(Notify::new());
+        let (bell, roster) = (Arc::new(Bell::default()), Arc::new(Roster::default()));
         let mut options = self.clone();
         options.settings.pool_bell = Some(bell.clone());
-        let mut own = options.clone().inline(false);
+        let mut own = options.clone().inline(false).max_restarts(0);
         own.settings.resources.clear();
-        let roster = own.settings.pool_members.insert(Arc::default()).clone();
-        (options.settings.name, options.settings.keep_alive) = (None, false);
+        own.settings.roster = Some(roster.clone());
 
         // First, so that a taken name starts no member.
-        let Opened { resident, anchor } = own.open::<A>(Origin::Elsewhere)?;
-        let members: Arc<[A::Ref]> =
-            (0..size).map(|_| options.spawn_with(factory.clone())).collect::<Result<_, _>>()?;
-        roster.get_or_init(|| members.iter().map(|member| member.mailbox().clone()).collect());
-        let anchors = members.iter().map(|member| member.anchor.clone()).collect();
-        Dispatcher::spawn(resident, anchors, bell);
-        Ok(Pool { any: ActorRef::new(anchor).into(), members })
+        let Opened { resident, anchor, predecessor } =
+            own.open::<A>(Origin::Elsewhere { supervised })?;
+        let settings = &mut options.settings;
+        (settings.name, settings.keep_alive, settings.declared_age) = (None, false, None);
+        settings.pool = Some(anchor.0.id);
+        // Cloned only inside a start, where a panic is caught.
+        let factory = Arc::new(Mutex::new(factory));
+        let factory = move || factory.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let factory = Box::new(move || {
+            let factory = factory.clone();
+            erase(move || factory()())
+        });
+        roster.fill(&anchor.0, size, options, factory, predecessor.as_ref());
+        Dispatcher::spawn(resident, roster.clone(), bell);
+        Ok(Pool { any: ActorRef::new(anchor).into(), roster })
     }
 }

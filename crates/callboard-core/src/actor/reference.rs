@@ -24,6 +24,11 @@ impl ActorId {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Self(NEXT.fetch_add(1, Relaxed))
     }
+
+    #[inline]
+    pub(crate) fn number(self) -> u64 {
+        self.0
+    }
 }
 
 impl fmt::Display for ActorId {
@@ -58,9 +63,7 @@ impl Anchor {
     pub(super) fn upgrade(mailbox: &Arc<Mailbox>) -> Option<Self> {
         // A worker decides that the actor is unwanted under this same lock.
         let inner = mailbox.lock();
-        let alive = mailbox.refs.load(Relaxed) > 0
-            || mailbox.settings().keep_alive
-            || mailbox.any_live_call(&inner, |_| true);
+        let alive = mailbox.is_referred_to() || mailbox.find_live_call(&inner, |_| true).is_some();
         (alive && (inner.life.is_open() || inner.life.will_reopen())).then(|| Self::new(mailbox))
     }
 }
@@ -80,14 +83,20 @@ impl Drop for Anchor {
 }
 
 /// What applies to the calls that are made through one reference.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Via {
     pub(super) options: Option<TaskOptions>,
     /// Set while a place in the mailbox is reserved for the next call.
     pub(super) permit: Option<Arc<AtomicBool>>,
+    /// That place is for an errand to an actor that is ending.
+    pub(super) is_late: bool,
 }
 
 impl Via {
+    pub(super) fn new(options: Option<TaskOptions>) -> Self {
+        Self { options, ..Self::default() }
+    }
+
     /// Whether there was a reserved place, which is now the caller's to use or give back.
     pub(super) fn spend_permit(&self) -> bool {
         self.permit.as_ref().is_some_and(|permit| permit.swap(false, Relaxed))
@@ -106,7 +115,11 @@ pub struct ActorRef<A> {
 
 impl<A> ActorRef<A> {
     pub(super) fn new(anchor: Anchor) -> Self {
-        Self { anchor, via: None, actor: PhantomData }
+        Self::with_via(anchor, None)
+    }
+
+    pub(super) fn with_via(anchor: Anchor, via: Option<Arc<Via>>) -> Self {
+        Self { anchor, via, actor: PhantomData }
     }
 
     #[inline]
@@ -115,7 +128,7 @@ impl<A> ActorRef<A> {
     }
 
     #[inline]
-    pub(super) fn options(&self) -> Option<&TaskOptions> {
+    pub(crate) fn options(&self) -> Option<&TaskOptions> {
         self.via.as_ref()?.options.as_ref()
     }
 
@@ -137,8 +150,8 @@ impl<A: Actor> ActorRef<A> {
             Some(earlier) => options.or(earlier),
             None => options,
         };
-        let permit = self.via.as_ref().and_then(|via| via.permit.clone());
-        self.via(Via { options: Some(options), permit }).into()
+        let earlier = self.via.as_deref().cloned().unwrap_or_default();
+        self.via(Via { options: Some(options), ..earlier }).into()
     }
 
     /// How many calls have been accepted and not yet started.
@@ -162,6 +175,9 @@ impl<A: Actor> ActorRef<A> {
     }
 
     /// Refuses new calls, lets the accepted ones finish, and then runs `on_stop`.
+    ///
+    /// Timers, watches and subscriptions go on for as long as an accepted `&self` call could be
+    /// waiting for them.
     pub fn stop(&self) {
         self.mailbox().stop(Stop::User);
     }
@@ -199,7 +215,7 @@ impl<A: Actor> ActorRef<A> {
     /// A reference that does not keep the actor alive.
     pub fn downgrade(&self) -> WeakRef<A> {
         let options = self.options().cloned();
-        let via = options.map(|options| Arc::new(Via { options: Some(options), permit: None }));
+        let via = options.map(|options| Arc::new(Via::new(Some(options))));
         WeakRef { mailbox: self.mailbox().clone(), via, actor: PhantomData }
     }
 }
@@ -213,7 +229,7 @@ impl<A> Clone for ActorRef<A> {
 /// A reference that does not keep its actor alive. Actors that refer to each other need one.
 pub struct WeakRef<A> {
     mailbox: Arc<Mailbox>,
-    via: Option<Arc<Via>>,
+    pub(super) via: Option<Arc<Via>>,
     actor: PhantomData<fn() -> A>,
 }
 
@@ -232,7 +248,7 @@ impl<A: Actor> WeakRef<A> {
     /// A reference like the one that was downgraded, unless the actor has ended or is ending.
     pub fn upgrade(&self) -> Option<A::Ref> {
         let anchor = Anchor::upgrade(&self.mailbox)?;
-        Some(ActorRef { via: self.via.clone(), ..ActorRef::new(anchor) }.into())
+        Some(ActorRef::with_via(anchor, self.via.clone()).into())
     }
 }
 
@@ -292,5 +308,5 @@ impl Mailbox {
 pub fn myself<A: Actor>() -> Option<A::Ref> {
     let mailbox = Mailbox::current().filter(|mailbox| mailbox.is::<A>())?;
     let via = mailbox.settings().own_calls.clone();
-    Some(ActorRef { via, ..ActorRef::new(Anchor::new(&mailbox)) }.into())
+    Some(ActorRef::with_via(Anchor::new(&mailbox), via).into())
 }

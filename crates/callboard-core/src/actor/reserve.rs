@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
 
 use super::mailbox::Inner;
 use super::reference::Via;
 use super::{Actor, ActorRef, ExitReason, Mailbox};
+use crate::pace;
 use crate::task::TaskError;
 
 /// A place in an actor's mailbox, from [`ActorRef::reserve`]. Dropping it frees the place.
@@ -23,6 +24,12 @@ pub struct Permit<A> {
 }
 
 impl<A: Actor> Permit<A> {
+    /// Wraps a place that has been taken.
+    pub(super) fn new(actor: &ActorRef<A>, is_late: bool) -> Self {
+        let (options, permit) = (actor.options().cloned(), Some(Arc::new(AtomicBool::new(true))));
+        Self { actor: actor.via(Via { options, permit, is_late }) }
+    }
+
     /// Hands `f` a reference whose first call takes the reserved place, and so is never refused
     /// with [`MailboxFull`](crate::TaskErrorKind::MailboxFull).
     pub fn call<T>(self, f: impl FnOnce(&A::Ref) -> T) -> T {
@@ -76,8 +83,7 @@ impl<A: Actor> ActorRef<A> {
             poll_fn(|cx| waiter.poll(cx))
                 .await
                 .map_err(|reason| mailbox.error("reserve", &reason))?;
-            let permit = Some(Arc::new(AtomicBool::new(true)));
-            Ok(Permit { actor: actor.via(Via { options: actor.options().cloned(), permit }) })
+            Ok(Permit::new(&actor, false))
         }
     }
 }
@@ -101,19 +107,15 @@ struct Waiter<'a> {
 
 impl Waiter<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ExitReason>> {
-        let budget = std::task::ready!(tokio::task::coop::poll_proceed(cx));
+        ready!(pace::poll_unit(cx));
         let mut inner = self.mailbox.lock();
         if let Some(reason) = inner.life.refusal() {
-            budget.made_progress();
             return Poll::Ready(Err(reason));
         }
-        let has_place = self.mailbox.has_place(&inner);
-        let room = inner.room.get_or_insert_default();
-        if has_place {
-            room.reserved += 1;
-            budget.made_progress();
+        if self.mailbox.take_place(&mut inner) {
             return Poll::Ready(Ok(()));
         }
+        let room = inner.room.get_or_insert_default();
         room.tickets += 1;
         room.waiting.insert(*self.ticket.get_or_insert(room.tickets), cx.waker().clone());
         Poll::Pending
@@ -166,6 +168,13 @@ impl Mailbox {
     pub(super) fn has_place(&self, inner: &Inner) -> bool {
         let taken = inner.room.as_ref().map_or(0, |room| room.reserved + room.sent);
         inner.queue.waiting() + taken < self.settings().max_pending()
+    }
+
+    /// Reserves a place, if there is one.
+    pub(super) fn take_place(&self, inner: &mut Inner) -> bool {
+        let has_place = self.has_place(inner);
+        inner.room.get_or_insert_default().reserved += usize::from(has_place);
+        has_place
     }
 
     pub(super) fn offer_room(&self, inner: &mut Inner) -> Offer {

@@ -1,12 +1,12 @@
 //! The worker that lives as long as its actor: it builds each state, serves calls, and retires it.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::backoff::Backoff;
 use super::life::Phase;
@@ -14,8 +14,15 @@ use super::mailbox::Inner;
 use super::worker::Worker;
 use super::{Cause, ExitReason, Mailbox, State};
 use crate::observe::OneLine;
-use crate::task::{Contained, Frame, discard};
+use crate::task::{Contained, Frame, Scope, discard};
 use crate::util::{BoxError, BoxFuture, unless};
+
+/// A start that has waited this long for something else is logged.
+const LONG_WAIT: Duration = Duration::from_secs(5);
+
+/// How long a start's cancelled tasks have to let go of what the next start may need, such as a
+/// port. It is bounded, since a blocking or cooperative one may never end.
+const SCOPE_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) type Factory = Box<dyn FnMut() -> BoxFuture<'static, Result<State, BoxError>> + Send>;
 
@@ -25,7 +32,10 @@ pub(super) struct Plan {
     pub(super) backoff: Backoff,
     /// An actor that still holds what goes with this one's name.
     pub(super) predecessor: Option<Arc<Mailbox>>,
+    pub(super) first_delay: Duration,
     pub(super) resources: Option<oneshot::Receiver<()>>,
+    /// What the latest start has made.
+    pub(super) scope: Option<Arc<Scope>>,
     /// When the latest state started.
     pub(super) since: Instant,
 }
@@ -85,6 +95,7 @@ impl Resident {
                 life.phase() == Phase::Starting
                     && life.verdict().is_none()
                     && plan.resources.is_none()
+                    && plan.predecessor.is_none()
             };
             if !at_once && unless(needless(), plan.wait(mailbox)).await.is_none() {
                 // A call may have come since, through a reference that a hook made.
@@ -115,6 +126,7 @@ impl Resident {
                 Some(Err(cause)) => mailbox.fail(&ExitReason::StartFailed(cause), None),
                 None => {}
             }
+            plan.end_scope(mailbox).await;
             if !mailbox.change(|inner| inner.life.retired()) {
                 return false;
             }
@@ -125,18 +137,22 @@ impl Resident {
     async fn retire(&mut self) -> bool {
         let mailbox = &self.worker.mailbox;
         let (mut state, reason) =
-            mailbox.change(|inner| (inner.state.take(), inner.life.verdict().cloned()));
+            mailbox.change(|inner| (inner.state.take(), inner.life.take_stop_reason()));
         let mut result = Ok(());
         if let (Some(on_stop), Some(state), Some(reason)) =
             (mailbox.spec.on_stop, &mut state, &reason)
         {
-            let hook = run_hook(|| on_stop(state.access(), reason));
+            let hook = run_hook(None, || on_stop(state.access(), reason));
             result = unless(mailbox.interrupted(), hook).await.unwrap_or(Ok(()));
         }
         let dropped = Frame::enter_hook(|| drop(state)).map_err(Cause::from_panic);
         if let Err(cause) = result.and(dropped) {
             tracing::error!("{mailbox} failed to stop: {}", OneLine(&cause));
             mailbox.change(|inner| inner.life.stop_failed(cause.clone()));
+        }
+        // Only now, since the hook may wait for a task of the start's to finish.
+        if let Some(plan) = &mut self.plan {
+            plan.end_scope(mailbox).await;
         }
         mailbox.change(|inner| inner.life.retired())
     }
@@ -159,13 +175,19 @@ impl Plan {
         let lived = self.since.elapsed();
         mailbox.until(|inner| (inner.life.phase() != Phase::Down).then_some(())).await;
         if let Some(predecessor) = &self.predecessor {
-            predecessor.join().await;
+            let what = || format!("for {predecessor}, whose place it takes, to end");
+            warn_if_long(mailbox, what, predecessor.join()).await;
             self.predecessor = None;
+        }
+        if !self.first_delay.is_zero() {
+            sleep(self.first_delay).await;
+            self.first_delay = Duration::ZERO;
         }
         if let Some(granted) = &mut self.resources {
             mailbox.change(|inner| inner.life.unplaced());
             // The sender is dropped unused only when this actor has ended.
-            let _ = granted.await;
+            let what = || format!("for its resources, {:?}", mailbox.settings().resources);
+            warn_if_long(mailbox, what, granted).await;
             self.resources = None;
         }
         mailbox.change(|inner| inner.life.placed());
@@ -181,28 +203,64 @@ impl Plan {
             None => Duration::ZERO,
         };
         if !delay.is_zero() {
-            tokio::time::sleep(delay).await;
+            sleep(delay).await;
         }
     }
 
     async fn build(&mut self, mailbox: &Mailbox) -> Result<State, Cause> {
         mailbox.note_build();
-        let mut state = Contained::new(run_hook(&mut self.factory).await?);
+        let scope = Some(&*self.scope.insert(Scope::new(mailbox.id.number())));
+        let mut state = Contained::new(run_hook(scope, &mut self.factory).await?);
         if let Some(on_start) = mailbox.spec.on_start {
-            run_hook(|| on_start(state.get().access())).await?;
+            run_hook(scope, || on_start(state.get().access())).await?;
         }
         Ok(state.into_inner())
     }
+
+    /// Ends what the latest start made.
+    async fn end_scope(&mut self, mailbox: &Mailbox) {
+        let Some(scope) = self.scope.take() else { return };
+        let is_last_and_whole = {
+            let life = &mailbox.lock().life;
+            !life.is_killed() && life.exit().is_some_and(|reason| !reason.is_failure())
+        };
+        let cancelled = scope.end(is_last_and_whole);
+        if !cancelled.is_empty() {
+            let ends = async {
+                for task in cancelled {
+                    task.ended().await;
+                }
+            };
+            let _ = timeout(SCOPE_WAIT, ends).await;
+        }
+    }
 }
 
-/// Runs user code that is no task, and so nobody's parent.
+impl Drop for Plan {
+    fn drop(&mut self) {
+        // Its timers may be on another runtime, which outlives this one.
+        self.scope.take().map(|scope| scope.end(true));
+    }
+}
+
+async fn warn_if_long(mailbox: &Mailbox, what: impl FnOnce() -> String, wait: impl Future) {
+    let mut wait = pin!(wait);
+    if timeout(LONG_WAIT, &mut wait).await.is_err() {
+        tracing::warn!("{mailbox} cannot start: it has waited {LONG_WAIT:?} {}", OneLine(what()));
+        wait.await;
+    }
+}
+
+/// Runs user code that is no task, and so nobody's parent. A start's has a `scope`.
 async fn run_hook<'a, T>(
+    scope: Option<&Arc<Scope>>,
     make: impl FnOnce() -> BoxFuture<'a, Result<T, BoxError>>,
 ) -> Result<T, Cause> {
-    let mut hook = Contained::new(Frame::enter_hook(make).map_err(Cause::from_panic)?);
-    poll_fn(|cx| match Frame::enter_hook(|| hook.get().as_mut().poll(cx)) {
-        Ok(polled) => polled.map_err(Cause::new),
-        Err(panic) => Poll::Ready(Err(Cause::from_panic(panic))),
-    })
-    .await
+    fn enter<R>(scope: Option<&Arc<Scope>>, code: impl FnOnce() -> R) -> Result<R, Cause> {
+        let result = if let Some(scope) = scope { scope.enter(code) } else { Frame::enter_hook(code) };
+        result.map_err(Cause::from_panic)
+    }
+
+    let mut hook = Contained::new(enter(scope, make)?);
+    poll_fn(|cx| enter(scope, || hook.get().as_mut().poll(cx))?.map_err(Cause::new)).await
 }

@@ -3,12 +3,15 @@
 use std::any::{TypeId, type_name};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::backoff::Backoff;
 use super::crew::Crew;
+use super::directory::Names;
+use super::options::Settings;
 use super::life::{Budget, Life, Phase};
 use super::mailbox::Inner;
 use super::queue::Queue;
@@ -19,8 +22,8 @@ use super::{
     Actor, ActorId, ActorOptions, ActorRef, Directory, ExitReason, Mailbox, SpawnError, Spec,
     State, Stop,
 };
-use crate::sync::Mutex;
-use crate::task::Host;
+use crate::sync::{Mutex, MutexGuard};
+use crate::task::{Host, Scope};
 use crate::util::BoxError;
 
 /// Starts an actor with the default [options](ActorOptions), and returns its reference.
@@ -127,13 +130,15 @@ impl ActorOptions {
     pub(super) fn open<A: Actor>(&self, origin: Origin) -> Result<Opened, SpawnError> {
         let draft = self.draft::<A>(&origin)?;
         let Some(name) = &self.settings.name else { return Ok(draft.open(origin, None)) };
-        let mut names = Directory::of(&draft.host).names.lock();
-        if names.contains_key(name) {
+        let names = Directory::of(&draft.host).names.lock();
+        // What an ended state's start spawned is in the way only of the next start.
+        let is_stale = |holder: &Mailbox| {
+            draft.maker.is_some() && holder.settings().maker.as_ref().is_some_and(|it| it.has_ended())
+        };
+        if names.get(name).is_some_and(|holder| !holder.is_ending() && !is_stale(holder)) {
             return Err(SpawnError::NameTaken { name: name.to_string() });
         }
-        let opened = draft.open(origin, None);
-        names.insert(name.clone(), opened.anchor.0.clone());
-        Ok(opened)
+        Ok(draft.open_as(name, names, origin))
     }
 
     /// Makes the mailbox of an actor whose name, if it has one, is only shown.
@@ -145,22 +150,14 @@ impl ActorOptions {
     fn get_or_spawn_from<A: Actor>(&self, origin: Origin) -> Result<A::Ref, SpawnError> {
         let name = self.settings.name.as_ref().ok_or(SpawnError::NoName)?;
         let draft = self.draft::<A>(&origin)?;
-        let mut names = Directory::of(&draft.host).names.lock();
-        let holder = names.get(name).cloned();
-        if let Some(anchor) = holder.as_ref().and_then(Anchor::upgrade) {
+        let names = Directory::of(&draft.host).names.lock();
+        if let Some(anchor) = names.get(name).and_then(Anchor::upgrade) {
             drop(names);
             let expected = std::any::type_name::<A>();
             let wrong = |found| SpawnError::WrongType { name: name.to_string(), expected, found };
             return anchor.typed::<A>().map_err(wrong);
         }
-        let opened = draft.open(origin, holder.clone());
-        names.insert(name.clone(), opened.anchor.0.clone());
-        drop(names);
-        // One that merely had no reference could hand one out yet, and so never make way.
-        if let Some(holder) = holder {
-            holder.stop(Stop::User);
-        }
-        Ok(ActorRef::new(opened.launch()).into())
+        Ok(ActorRef::new(draft.open_as(name, names, origin).launch()).into())
     }
 
     #[track_caller]
@@ -180,8 +177,10 @@ pub(super) enum Origin {
     Factory(Factory),
     /// A factory that a supervisor decides when to run.
     Supervised(Factory),
+    /// A pool's factory. The first state waits for `delay`, and for the pool if that is `down`.
+    Member { factory: Factory, delay: Duration, down: bool },
     /// It has none: it is a pool's mailbox, or a proxy.
-    Elsewhere,
+    Elsewhere { supervised: bool },
 }
 
 pub(super) fn erase<A, E, Fut>(factory: impl FnOnce() -> Fut + Clone + Send + 'static) -> Factory
@@ -197,19 +196,39 @@ where
 }
 
 /// An actor to be, with its type erased.
-struct Draft<'a> {
+pub(super) struct Draft<'a> {
     spec: &'static Spec,
     identity: fn() -> (TypeId, &'static str),
     options: Option<&'a ActorOptions>,
     host: Arc<Host>,
+    maker: Option<Arc<Scope>>,
 }
 
 impl<'a> Draft<'a> {
     fn new<A: Actor>(options: Option<&'a ActorOptions>, host: Arc<Host>) -> Self {
-        Self { spec: A::__SPEC, identity: || (TypeId::of::<A>(), type_name::<A>()), options, host }
+        let identity = || (TypeId::of::<A>(), type_name::<A>());
+        Self { spec: A::__SPEC, identity, options, host, maker: Scope::starting() }
     }
 
-    fn open(&self, origin: Origin, predecessor: Option<Arc<Mailbox>>) -> Opened {
+    pub(super) fn member_of(pool: &Mailbox, options: &'a ActorOptions) -> Self {
+        let Mailbox { spec, identity, host, .. } = pool;
+        Self { spec, identity: *identity, options: Some(options), host: host.clone(), maker: None }
+    }
+
+    /// Takes `name`, and follows its holder if it has one.
+    fn open_as(&self, name: &Arc<str>, mut names: MutexGuard<'_, Names>, origin: Origin) -> Opened {
+        let holder = names.get(name).cloned();
+        let opened = self.open(origin, holder.clone());
+        names.insert(name.clone(), opened.anchor.0.clone());
+        drop(names);
+        // One that merely had no reference could hand one out yet, and so never make way.
+        if let Some(holder) = holder {
+            holder.stop(Stop::User);
+        }
+        opened
+    }
+
+    pub(super) fn open(&self, origin: Origin, predecessor: Option<Arc<Mailbox>>) -> Opened {
         let Self { spec, identity, options, .. } = *self;
         let (id, directory) = (ActorId::next(), Directory::of(&self.host));
         let needs =
@@ -219,6 +238,7 @@ impl<'a> Draft<'a> {
         let first = if placed { Phase::Starting } else { Phase::Placing };
 
         let restarts = Budget::Left(options.map_or(0, |options| options.max_restarts));
+        let mut first_delay = Duration::ZERO;
         let (life, state, factory) = match origin {
             Origin::State(state) if placed && spec.on_start.is_none() => {
                 (Life::new(Phase::Running, Budget::NoFactory), Some(state), None)
@@ -228,11 +248,20 @@ impl<'a> Draft<'a> {
             Origin::Supervised(factory) => {
                 (Life::new(Phase::Down, Budget::Supervisor), None, Some(factory))
             }
-            Origin::Elsewhere => (Life::new(first, restarts), None, None),
+            Origin::Member { factory, delay, down } => {
+                first_delay = delay;
+                (Life::new(if down { Phase::Down } else { first }, restarts), None, Some(factory))
+            }
+            Origin::Elsewhere { supervised: true } => {
+                (Life::new(Phase::Down, Budget::Supervisor), None, None)
+            }
+            Origin::Elsewhere { .. } => (Life::new(Phase::Starting, Budget::Left(0)), None, None),
         };
         let plan = factory.map(|factory| {
             let backoff = Backoff::new(options.and_then(|options| options.backoff));
-            Box::new(Plan { factory, backoff, predecessor, resources, since: Instant::now() })
+            let (predecessor, since) = (predecessor.clone(), Instant::now());
+            let scope = None;
+            Box::new(Plan { factory, backoff, predecessor, first_delay, resources, since, scope })
         });
 
         let limits =
@@ -247,7 +276,11 @@ impl<'a> Draft<'a> {
             room: None,
             warned: false,
         };
-        let settings = options.map(|options| Box::new(options.settings.clone()));
+        let mut settings = options.map(|options| Box::new(options.settings.clone()));
+        if self.maker.is_some() {
+            let settings = settings.get_or_insert_with(|| Box::new(Settings::DEFAULT.clone()));
+            settings.maker.clone_from(&self.maker);
+        }
         let (_, mailbox) = directory.actors.insert_with(|key| {
             let (host, refs, changed) = (self.host.clone(), AtomicUsize::new(1), Notify::new());
             Arc::new(Mailbox {
@@ -262,7 +295,7 @@ impl<'a> Draft<'a> {
                 inner: Mutex::new(inner),
             })
         });
-        Opened { resident: Resident::new(mailbox.clone(), plan), anchor: Anchor(mailbox) }
+        Opened { resident: Resident::new(mailbox.clone(), plan), anchor: Anchor(mailbox), predecessor }
     }
 }
 
@@ -276,6 +309,8 @@ fn once(state: State) -> Factory {
 pub(super) struct Opened {
     pub(super) resident: Resident,
     pub(super) anchor: Anchor,
+    /// The actor that must end before it starts.
+    pub(super) predecessor: Option<Arc<Mailbox>>,
 }
 
 impl Opened {

@@ -4,6 +4,7 @@
 //! workers are compiled once rather than for every actor.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use super::ExitReason;
@@ -47,7 +48,14 @@ pub struct Method {
     pub shielded: bool,
     /// An index into [`Spec::lanes`], or none if it runs alone.
     pub lane: Option<usize>,
+    /// Copies the state, for `#[call(atomic)]`.
+    pub save: Option<fn(Access<'_>) -> State>,
+    /// Set if it returns a `Result`.
+    pub inspect_err: Option<InspectErr>,
 }
+
+/// Given a method's value, shows the callback its error, if it is an `Err`.
+pub type InspectErr = fn(&dyn Any, &mut dyn FnMut(&dyn Display));
 
 /// Where a method's body runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,12 +3,14 @@
 //! A supervised actor builds no state by itself. Whenever it has none it is *down*: its calls wait,
 //! and it does nothing until it is revived or released.
 
-use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::{fmt, iter};
 
 use super::life::{Life, Phase, Request};
+use super::mailbox::Inner;
 use super::reference::Anchor;
 use super::spawn::{Origin, erase};
-use super::{Actor, ActorOptions, ExitReason, Mailbox, SpawnError, Stop};
+use super::{Actor, ActorId, ActorOptions, ExitReason, Mailbox, Pool, SpawnError, Stop};
 use crate::util::BoxError;
 
 /// What a supervisor learns of a child that it has started.
@@ -40,12 +42,44 @@ impl Supervised {
         if options.max_restarts > 0 {
             return Err(SpawnError::SupervisedRestarts);
         }
-        let actor = options.spawn_from::<A>(Origin::Supervised(erase(factory)))?;
-        let this = Self(actor.anchor.clone());
+        let actor = declared(options).spawn_from::<A>(Origin::Supervised(erase(factory)))?;
+        Ok((Self::new(&actor.anchor, permanent), actor))
+    }
+
+    /// Likewise, a pool. It looks after its own members, and is down only if none can start.
+    #[track_caller]
+    pub(crate) fn spawn_pool<A, E, Fut>(
+        options: &ActorOptions,
+        permanent: bool,
+        size: usize,
+        factory: impl FnOnce() -> Fut + Clone + Send + 'static,
+    ) -> Result<(Self, Pool<A>), SpawnError>
+    where
+        A: Actor,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<A, E>> + Send + 'static,
+    {
+        let pool: Pool<A> = declared(options).open_pool(size, true, factory)?;
+        Ok((Self::new(&pool.anchor, permanent), pool))
+    }
+
+    fn new(actor: &Anchor, permanent: bool) -> Self {
         if permanent {
-            this.0.0.lock().life.make_permanent();
+            actor.0.lock().life.make_permanent();
         }
-        Ok((this, actor))
+        Self(actor.clone())
+    }
+
+    pub(crate) fn age(&self) -> Age {
+        let age = self.0.0.settings().declared_age.clone();
+        Age { born: self.0.0.id, declared: age.expect("a supervised actor has room for one") }
+    }
+
+    /// The actor, or the pool and its members, if a [`suspend`](Self::suspend) is under way.
+    fn suspending(&self) -> impl Iterator<Item = Arc<Mailbox>> {
+        let actor = &self.0.0;
+        let is_supervised = actor.lock().life.is_supervised();
+        iter::once(actor.clone()).chain(actor.members()).filter(move |_| is_supervised)
     }
 
     /// Lets an actor that is down build a state.
@@ -76,24 +110,30 @@ impl Supervised {
     /// Starts no more calls, and retires the state once the running ones have ended. Waiting calls
     /// are kept for the next state.
     pub(crate) fn suspend(&self) {
-        self.0.0.change(|inner| can_suspend(&inner.life) && inner.life.request(Request::Suspend));
+        self.0.0.change(|Inner { life, .. }| {
+            life.is_supervised() && is_up(life) && life.request(Request::Suspend)
+        });
     }
 
     /// Ends the calls that hold up a [`suspend`](Self::suspend), as a crash would, or the start.
     pub(crate) fn evict(&self) {
-        self.0.0.end_state(None, |inner| match inner.life.phase() {
-            _ if !can_suspend(&inner.life) => false,
-            Phase::Retiring => true,
-            _ => inner.life.request(Request::Interrupt),
-        });
+        for actor in self.suspending() {
+            actor.end_state(None, |inner| match inner.life.phase() {
+                _ if !is_up(&inner.life) => false,
+                Phase::Retiring => true,
+                _ => inner.life.request(Request::Interrupt),
+            });
+        }
     }
 
     /// Drops the stop hook that holds up a [`suspend`](Self::suspend), if that is what does.
     pub(crate) fn interrupt(&self) {
-        self.0.0.change(|inner| {
-            let in_hook = can_suspend(&inner.life) && inner.queue.turns() == 0;
-            in_hook && inner.life.request(Request::Interrupt)
-        });
+        for actor in self.suspending() {
+            actor.change(|inner| {
+                let in_hook = is_up(&inner.life) && inner.queue.turns() == 0;
+                in_hook && inner.life.request(Request::Interrupt)
+            });
+        }
     }
 
     /// Makes the state that is running or being built the last. With none, the actor ends, for
@@ -127,6 +167,7 @@ impl Supervised {
     /// Fails the calls that hold up a [`stop`](Self::stop), so that the stop hook can run.
     pub(crate) fn fail_calls(&self) {
         self.0.0.give_up(ExitReason::Stopped);
+        self.0.0.members().iter().for_each(|member| member.give_up(ExitReason::Stopped));
     }
 
     pub(crate) fn kill(&self) {
@@ -138,8 +179,31 @@ impl Supervised {
     }
 }
 
-fn can_suspend(life: &Life) -> bool {
-    life.is_supervised() && life.phase() != Phase::Down && life.exit().is_none()
+fn is_up(life: &Life) -> bool {
+    life.phase() != Phase::Down && life.exit().is_none()
+}
+
+fn declared(options: &ActorOptions) -> ActorOptions {
+    let mut options = options.clone();
+    options.settings.declared_age = Some(Arc::default());
+    options
+}
+
+/// How old a shutdown takes a supervised actor to be.
+pub(crate) struct Age {
+    born: ActorId,
+    declared: Arc<OnceLock<ActorId>>,
+}
+
+impl Age {
+    /// Deals the actors' ages out again, so that a shutdown stops the last of them first.
+    pub(crate) fn declare(in_order: &[Self]) {
+        let mut births: Vec<_> = in_order.iter().map(|age| age.born).collect();
+        births.sort_unstable();
+        for (age, birth) in in_order.iter().zip(births) {
+            age.declared.get_or_init(|| birth);
+        }
+    }
 }
 
 impl Drop for Supervised {

@@ -1,9 +1,9 @@
 //! What an onlooker can read of an actor, and what an actor tells the recorder.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::call::Ticket;
-use super::{ExitReason, Mailbox};
+use super::{ActorId, ExitReason, Mailbox};
 use crate::observe::{ActorView, Callee};
 use crate::system::TaskInfo;
 use crate::task::{Body, Record, Task, TaskId};
@@ -27,6 +27,22 @@ impl Mailbox {
 
     pub(crate) fn callee(&self) -> Callee {
         Callee { id: self.id, type_name: self.spec.name, name: self.settings().name.clone() }
+    }
+
+    /// The number of the actor that it serves: its pool, or the one whose start spawned it.
+    pub(crate) fn owner(&self) -> Option<u64> {
+        let settings = self.settings();
+        settings.pool.map(ActorId::number).or_else(|| Some(settings.maker.as_ref()?.actor()))
+    }
+
+    /// Its id, unless its supervisor has declared it to be older or newer.
+    pub(crate) fn age(&self) -> ActorId {
+        *self.settings().declared_age.as_deref().and_then(OnceLock::get).unwrap_or(&self.id)
+    }
+
+    /// Whether stopping it runs an `on_stop`.
+    pub(crate) fn has_stop_hook(&self) -> bool {
+        self.spec.on_stop.is_some() && !self.is_proxy()
     }
 
     pub(crate) fn view(&self) -> ActorView {

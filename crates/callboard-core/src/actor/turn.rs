@@ -9,8 +9,9 @@ use super::mailbox::{Inner, Locked};
 use super::queue::LaneId;
 use super::{Kind, Mailbox, State, relay};
 use crate::pace;
-use crate::task::Record;
-use crate::task::state::{BLOCKING, ENDED, FAILING, SYNC};
+use crate::task::{Contained, Lent, Record};
+use crate::util::{BoxFuture, Panic};
+use crate::task::state::{ATOMIC, BLOCKING, ENDED, FAILING, SYNC};
 
 /// What a call is lent while it runs.
 pub(super) struct Loan {
@@ -85,10 +86,40 @@ impl Loan {
         if !self.started {
             return true;
         }
-        if let Err(panic) = call.call(|| drop(call.body.invoke(&mut self.state.0))) {
-            actor.call_panicked(call, &panic);
-        }
+        let (state, mut saved) = (&mut self.state.0, None);
+        let result = call.call(|| drop(invoke(call, state, &mut saved)));
+        conclude(call, state, saved, result, actor);
         call.try_finish()
+    }
+}
+
+/// Runs a body or makes its future. An atomic one first leaves a copy of the state in `saved`.
+#[inline]
+fn invoke<'a>(
+    call: &'a Record,
+    state: &'a mut Lent,
+    saved: &mut Option<Lent>,
+) -> Option<BoxFuture<'a>> {
+    if call.state.load().has(ATOMIC) {
+        *saved = call.body.save(state);
+    }
+    call.body.invoke(state)
+}
+
+/// Deals with the state, once a body is gone.
+#[inline]
+fn conclude(
+    call: &Record,
+    state: &mut Lent,
+    saved: Option<Lent>,
+    result: Result<(), Panic>,
+    actor: &Arc<Mailbox>,
+) {
+    if let Err(panic) = result {
+        actor.call_panicked(call, &panic);
+    }
+    if let Some(saved) = saved {
+        call.keep_or_restore(state, saved);
     }
 }
 
@@ -149,13 +180,12 @@ impl Turn {
         let Self { call, loan, over, .. } = self;
         loan.started = call.start();
         if loan.started {
-            let result = match call.call(|| call.body.invoke(&mut loan.state.0)) {
+            let (state, mut saved) = (&mut loan.state.0, Contained::new(None));
+            let result = match call.call(|| invoke(call, state, saved.get())) {
                 Ok(Some(body)) => call.drive(body).await.map(drop),
                 other => other.map(drop),
             };
-            if let Err(panic) = result {
-                actor.call_panicked(call, &panic);
-            }
+            conclude(call, state, saved.into_inner(), result, actor);
             call.finish().await;
         }
         *over = true;

@@ -1,68 +1,103 @@
 //! Reaching an actor without becoming the reason that it lives.
 //!
-//! An accepted call keeps its actor alive, and lets a weak reference be upgraded. Timers and
-//! subscriptions whose calls overlap could thus keep each other going for ever. So they call only
-//! an actor that is *wanted*: one that would be alive without any errand.
+//! An accepted call keeps its actor alive, so timers and subscriptions whose calls overlap could
+//! keep each other going for ever. Their calls, *errands*, therefore end once the actor is *winding
+//! down*: it has been told to stop, the system is shutting down, or errands are all that it has.
+//!
+//! But a call that was accepted earlier may be waiting for one, as a write waits for the next
+//! flush. For as long as such a call is left, errands are still let in, as *late* ones. Those are no
+//! reason to let in more.
 
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
+
+use tokio::time::timeout;
 
 use super::life::Phase;
 use super::mailbox::Inner;
 use super::reference::Anchor;
-use super::{Actor, Mailbox, Permit, WeakRef};
-use crate::task::{Record, TaskRef};
+use super::{Actor, ActorRef, Mailbox, Permit, WeakRef};
+use crate::task::state::{FAILING, LATE};
+use crate::task::{Failure, Record, TaskErrorKind, TaskRef, cancel_all};
 use crate::util::unless;
 
+/// How long a late errand may outlast the earlier calls. It may itself be waiting for an errand.
+const LATE_LIMIT: Duration = Duration::from_secs(5);
+
+/// Whether an actor takes an errand.
+enum Welcome<A> {
+    Yes(ActorRef<A>),
+    Late(Permit<A>),
+    /// Not before its life changes, or this call ends.
+    No(Option<Record>),
+}
+
 impl<A: Actor> WeakRef<A> {
-    /// Upgrades if the actor is wanted and takes calls.
-    pub(crate) fn upgrade_if_wanted(&self) -> Option<A::Ref> {
-        if self.mailbox().last_errand().is_some() { None } else { self.upgrade_if_open() }
-    }
-
-    /// Unlike `upgrade`, this leaves out a supervisor's child that refuses calls only for now.
-    fn upgrade_if_open(&self) -> Option<A::Ref> {
-        self.upgrade().filter(|_| self.mailbox().lock().life.is_open())
-    }
-
-    /// Waits until the actor is wanted and has room for a call, without keeping it alive meanwhile.
-    pub(crate) async fn reserve_when_wanted(&self) -> Permit<A> {
-        loop {
-            let mut reserve = pin!({
-                let actor = self.wanted().await;
-                actor.reserve()
-            });
-            // Declared later, so that the reference in `reserve` counts again before it is dropped.
-            let mut waiting = None;
-            let reserved = poll_fn(|cx| {
-                drop(waiting.take());
-                let polled = reserve.as_mut().poll(cx);
-                waiting = polled.is_pending().then(|| Uncounted::new(self.mailbox()));
-                polled
-            });
-            if let Ok(permit) = reserved.await {
-                return permit;
-            }
+    /// Hands `call` a reference, if the actor takes an errand now.
+    pub(crate) fn if_wanted<T>(&self, call: impl FnOnce(&A::Ref) -> T, is_shut: bool) -> Option<T> {
+        match self.welcome(is_shut) {
+            Welcome::Yes(actor) => Some(call(&actor.into())),
+            Welcome::Late(permit) => Some(permit.call(call)),
+            Welcome::No(_) => None,
         }
     }
 
-    /// Waits until the actor is wanted and takes calls, which may be never. A hook or an errand can
-    /// still hand out a reference, and a supervisor can bring back an actor that was stopped.
-    async fn wanted(&self) -> A::Ref {
+    /// `is_shut` says whether a shutdown has begun that ends this kind of errand.
+    fn welcome(&self, is_shut: bool) -> Welcome<A> {
+        let mailbox = self.mailbox();
+        let actor = || ActorRef::with_via(Anchor::new(mailbox), self.via.clone());
+        let mut inner = mailbox.lock();
+        if inner.life.exit().is_some() {
+            return Welcome::No(None);
+        }
+        let is_wanted = mailbox.is_referred_to()
+            || mailbox.find_live_call(&inner, |call| !call.is_errand()).is_some();
+        if is_wanted && inner.life.is_open() && !is_shut {
+            return Welcome::Yes(actor());
+        }
+        if mailbox.waiting_for_errands(&inner).is_some() && mailbox.take_place(&mut inner) {
+            let actor = actor();
+            drop(inner);
+            return Welcome::Late(Permit::new(&actor, true));
+        }
+        Welcome::No(mailbox.find_live_call(&inner, |_| true))
+    }
+
+    /// Waits until the actor takes an errand and has room for it, without keeping it alive. That
+    /// may be never. A hook or an errand can still hand out a reference, and a supervisor can bring
+    /// back an actor that was stopped.
+    pub(crate) async fn reserve_when_wanted(&self, is_shut: impl Fn() -> bool) -> Permit<A> {
         loop {
             let changed = self.mailbox().changed.notified();
-            if let Some(errand) = self.mailbox().last_errand() {
-                let errand = TaskRef::new(&errand);
-                unless(changed, errand.ended()).await;
-            } else if let Some(actor) = self.upgrade_if_open() {
-                return actor;
-            } else {
-                changed.await;
+            match self.welcome(is_shut()) {
+                Welcome::Yes(actor) => match reserve_uncounted(actor).await {
+                    Some(permit) if !is_shut() => return permit,
+                    _ => {}
+                },
+                Welcome::Late(permit) => return permit,
+                Welcome::No(Some(call)) => _ = unless(changed, TaskRef::new(&call).ended()).await,
+                Welcome::No(None) => changed.await,
             }
         }
     }
+}
+
+async fn reserve_uncounted<A: Actor>(actor: ActorRef<A>) -> Option<Permit<A>> {
+    let mailbox = actor.mailbox().clone();
+    let mut reserve = pin!(actor.reserve());
+    drop(actor);
+    // Declared later, so that the reference in `reserve` counts again before it is dropped.
+    let mut waiting = None;
+    let reserved = poll_fn(|cx| {
+        drop(waiting.take());
+        let polled = reserve.as_mut().poll(cx);
+        waiting = polled.is_pending().then(|| Uncounted::new(&mailbox));
+        polled
+    });
+    reserved.await.ok()
 }
 
 /// While this exists, one reference that its owner holds does not count.
@@ -82,30 +117,56 @@ impl Drop for Uncounted<'_> {
 }
 
 impl Mailbox {
-    /// If errands are all that keep the actor alive, one of them.
-    fn last_errand(&self) -> Option<Record> {
-        if self.refs.load(Acquire) > 0 || self.settings().keep_alive {
-            return None;
-        }
-        let mut errand = None;
-        let wanted = self.any_live_call(&self.lock(), |call| {
-            errand.get_or_insert_with(|| call.clone());
-            !call.is_errand()
-        });
-        errand.filter(|_| !wanted)
+    pub(super) fn is_referred_to(&self) -> bool {
+        self.refs.load(Acquire) > 0 || self.settings().keep_alive
     }
 
-    /// Whether `test` holds for any accepted call that has not ended. A pool's run on its members.
-    pub(super) fn any_live_call(
+    /// An accepted call that may be waiting for an errand. One that runs alone could not get it.
+    fn waiting_for_errands(&self, inner: &Inner) -> Option<Record> {
+        if inner.queue.lanes().next().is_none() || self.is_proxy() {
+            return None;
+        }
+        self.find_live_call(inner, |call| call.body.lane().is_some() && !call.state.load().has(LATE))
+    }
+
+    /// Marks `call` as late, and sees to it that it does not keep the actor from ending.
+    #[cold]
+    pub(super) fn limit_late_call(self: &Arc<Self>, call: &Record) {
+        call.state.set(LATE);
+        let (this, call) = (self.clone(), TaskRef::new(call));
+        let earlier = move || this.waiting_for_errands(&this.lock());
+        self.host.chore(async move {
+            let earlier_calls = async {
+                while let Some(earlier) = earlier() {
+                    TaskRef::new(&earlier).ended().await;
+                }
+            };
+            unless(call.ended(), earlier_calls).await;
+            if timeout(LATE_LIMIT, call.ended()).await.is_err() {
+                let reason = "its actor is ending".to_owned();
+                cancel_all(vec![call], &Failure::new(TaskErrorKind::Cancelled, reason));
+            }
+        });
+    }
+
+    /// Whether it is certain to end, or would be if it were left alone.
+    pub(super) fn is_ending(&self) -> bool {
+        let inner = self.lock();
+        let counts = |call: &Record| !call.is_errand() && !call.state.load().has(FAILING);
+        let is_wanted = self.is_referred_to() || self.find_live_call(&inner, counts).is_some();
+        !(is_wanted && (inner.life.is_open() || inner.life.will_reopen()))
+    }
+
+    /// An accepted call that has not ended and passes `test`. A pool's run on its members.
+    pub(super) fn find_live_call(
         &self,
         inner: &Inner,
-        mut test: impl FnMut(&Record) -> bool,
-    ) -> bool {
-        let mut test = |call: &Record| !call.has_ended() && test(call);
-        inner.queue.calls().any(&mut test)
-            || self.members().iter().any(|member| {
-                member.lock().queue.running().any(|it| it.ticket().home.id == self.id && test(it))
-            })
+        test: impl Fn(&Record) -> bool,
+    ) -> Option<Record> {
+        let test = |call: &&Record| !call.has_ended() && test(call);
+        let is_ours = |call: &&Record| call.ticket().home.id == self.id;
+        let on = |member: &Arc<Self>| member.lock().queue.running().filter(is_ours).find(test).cloned();
+        inner.queue.calls().find(test).cloned().or_else(|| self.members().iter().find_map(on))
     }
 
     /// Whether `join` would resolve.

@@ -20,6 +20,7 @@ mod stamp;
 mod text;
 mod totals;
 mod tree;
+mod unseen;
 
 pub use ended::EndedTask;
 pub use history::History;
@@ -35,3 +36,4 @@ pub(crate) use ended::Callee;
 pub(crate) use recorder::Recorder;
 pub(crate) use stamp::{Ending, Stamp};
 pub(crate) use text::OneLine;
+pub(crate) use unseen::Unseen;

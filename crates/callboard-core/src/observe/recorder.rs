@@ -14,7 +14,7 @@ use super::incidents::Incidents;
 use super::log::Log;
 use super::meter::{self, Meter};
 use super::notice::Posted;
-use super::{Callee, Crash, Deadlock, EndedTask, Stamp, Totals};
+use super::{Callee, Crash, Deadlock, EndedTask, Stamp, Totals, Unseen};
 use crate::actor::{ActorId, Mailbox};
 use crate::sharded::{SHARDS, home};
 use crate::sync::Mutex;
@@ -35,6 +35,7 @@ pub(crate) struct Recorder {
     /// Boxed, to keep these locks off the cache line that every submission reads.
     pub(super) incidents: Box<Mutex<Incidents>>,
     pub(super) notices: Box<Mutex<Slab<Posted>>>,
+    pub(super) unseen: Box<Unseen>,
 }
 
 impl Recorder {

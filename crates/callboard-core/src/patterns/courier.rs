@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::actor::Mailbox;
+use crate::actor::{ActorRef, Mailbox};
 use crate::observe::OneLine;
 use crate::sync::Mutex;
 use crate::task::state::{ENDED, RAN};
-use crate::task::{Errand, Record, TaskHandle, TaskRef};
+use crate::task::{Errand, Record, Scope, Scoped, TaskHandle, TaskRef, in_atomic_body, on_commit, on_undo};
 use crate::util::unless;
 
 pub(super) struct Courier {
@@ -18,11 +19,35 @@ pub(super) struct Courier {
     pub(super) stopped: CancellationToken,
     /// The calls that may not have started, oldest first.
     errands: Mutex<VecDeque<Arc<Errand>>>,
+    /// The start that its calls belong to.
+    scope: Option<Arc<Scope>>,
+}
+
+/// Where a courier's calls come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    /// Whoever set it up, as with a timer. Its calls end with it.
+    Maker,
+    /// A publisher, whose messages are not lost when the subscriber's state is.
+    Others,
 }
 
 impl Courier {
-    pub(super) fn new(actor: &Arc<Mailbox>, stopped: CancellationToken) -> Arc<Self> {
-        Arc::new(Self { actor: actor.clone(), stopped, errands: Mutex::default() })
+    /// It ends with the start that makes it, or if the atomic call that makes it is put back.
+    pub(super) fn new<A>(actor: &ActorRef<A>, source: Source) -> Arc<Self> {
+        let scope = Scope::current(actor.options());
+        let this = Arc::new(Self {
+            actor: actor.mailbox().clone(),
+            stopped: CancellationToken::new(),
+            errands: Mutex::default(),
+            scope: scope.clone().filter(|_| source == Source::Maker),
+        });
+        if let Some(scope) = scope {
+            scope.keep(this.clone());
+        }
+        let undone = this.clone();
+        on_undo(move || undone.cancel());
+        this
     }
 
     /// Runs `work` on the actor's runtime, until the courier is stopped or the actor has ended.
@@ -30,13 +55,14 @@ impl Courier {
         let this = self.clone();
         self.actor.host.chore(async move {
             unless(this.stopped.cancelled(), unless(this.actor.join(), work)).await;
+            this.stopped.cancel();
         });
     }
 
     /// Makes a call through the user's closure, and returns it if the actor accepted it. A panic in
     /// the closure cancels the courier.
     pub(super) fn send<R>(&self, make: impl FnOnce() -> TaskHandle<R>) -> Option<TaskRef> {
-        let errand = Arc::new(Errand::new());
+        let errand = Arc::new(Errand::new(self.scope.clone()));
         {
             // Under the lock, so that a cancel either is seen here or finds the errand.
             let mut errands = self.errands.lock();
@@ -47,11 +73,7 @@ impl Courier {
         }
         match errand.send(make) {
             // Whoever takes a lost call off the list reports it, so that it is counted once.
-            Ok(handle) if was_turned_away(errand.call()?) && self.forget(&errand) => {
-                // Or a flood would log a warning for each.
-                handle.acknowledge();
-                None
-            }
+            Ok(_) if was_turned_away(errand.call()?) && self.forget(&errand) => None,
             Ok(handle) => Some(handle.task_ref()),
             Err(panic) => {
                 tracing::error!(
@@ -122,21 +144,47 @@ fn was_turned_away(call: &Record) -> bool {
     state.has(ENDED) && !state.has(RAN)
 }
 
-/// The user's hold on a courier.
+impl Scoped for Courier {
+    fn is_over(&self) -> bool {
+        self.stopped.is_cancelled()
+            && !self.errands.lock().iter().any(|errand| errand.call().is_none_or(is_waiting))
+    }
+
+    fn end(&self) {
+        if self.scope.is_some() { self.cancel() } else { self.stopped.cancel() }
+    }
+}
+
+/// The user's hold on a courier, which the clones of a timer, watch or subscription share.
 pub(super) struct Hold {
     pub(super) courier: Arc<Courier>,
-    pub(super) cancel_on_drop: bool,
+    cancel_on_drop: AtomicBool,
 }
 
 impl Hold {
-    pub(super) fn new(courier: Arc<Courier>) -> Self {
-        Self { courier, cancel_on_drop: false }
+    pub(super) fn new(courier: Arc<Courier>) -> Arc<Self> {
+        Arc::new(Self { courier, cancel_on_drop: AtomicBool::new(false) })
+    }
+
+    /// In an atomic call of the courier's own actor, this waits for the commit, or a state that is
+    /// put back would hold a dead timer. No call of the courier's can start before then.
+    pub(super) fn cancel(&self) {
+        let courier = self.courier.clone();
+        if in_atomic_body() && Mailbox::current().is_some_and(|it| it.id == courier.actor.id) {
+            on_commit(move || courier.cancel());
+        } else {
+            courier.cancel();
+        }
+    }
+
+    pub(super) fn cancel_on_drop(&self) {
+        self.cancel_on_drop.store(true, Relaxed);
     }
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
-        if self.cancel_on_drop {
+        if *self.cancel_on_drop.get_mut() {
             self.courier.cancel();
         }
     }

@@ -14,7 +14,7 @@ impl<A: Actor> ActorRef<A> {
     ///
     /// It takes an item only when the previous call has ended, and waits for room in the mailbox.
     /// The calls are its children, and have this reference's [options](Self::with). Their values
-    /// are dropped, a method's `Err` among them. It keeps the actor alive, and works from any thread.
+    /// are dropped, and a method's `Err` is logged. It keeps the actor alive, and works from any thread.
     ///
     /// If a call fails or the actor ends, the task fails with that error's kind, and with the error
     /// as its [source](std::error::Error::source). However the task ends, the stream is dropped.
@@ -71,14 +71,14 @@ impl<A: Actor> ActorRef<A> {
             // Made once for each item, since dropping it would drop an item that waits for room.
             let next = pin!(self.admit(&mut items));
             match while_running(&mut calls, limit, next).await {
-                Ok(Some((permit, item))) => calls.push(permit.call(|actor| call(actor, item))),
+                Ok(Some((permit, item))) => calls.push(permit.call(|actor| call(actor, item)).succeeded()),
                 Ok(None) => break Ok(fed),
                 Err(error) => break Err(error),
             }
             fed += 1;
         };
         while let Some(result) = calls.next().await {
-            outcome = outcome.and_then(|fed| result.map(|_| fed));
+            outcome = outcome.and_then(|fed| result.map(|()| fed));
         }
         outcome
     }
@@ -98,8 +98,8 @@ impl<A: Actor> ActorRef<A> {
 }
 
 /// Awaits `next` once fewer than `limit` calls are left, unless one of them fails first.
-async fn while_running<R, T>(
-    calls: &mut FuturesUnordered<TaskHandle<R>>,
+async fn while_running<T>(
+    calls: &mut FuturesUnordered<impl Future<Output = Result<(), TaskError>>>,
     limit: usize,
     mut next: impl Future<Output = Result<T, TaskError>> + Unpin,
 ) -> Result<T, TaskError> {

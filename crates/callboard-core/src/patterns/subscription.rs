@@ -8,16 +8,15 @@ use super::courier::{Courier, Hold};
 use crate::actor::{Actor, WeakRef};
 use crate::task::TaskHandle;
 
-/// How many messages may wait for a subscriber, unless it says otherwise.
-const LIMIT: usize = 1024;
-
 /// One actor's subscription to a [`Topic`](crate::Topic).
 ///
-/// It keeps no actor alive, and survives its actor's restarts. It ends when it is cancelled, when
-/// its actor ends, when the topic is dropped, or if its closure panics. Dropping this value cancels
-/// nothing.
+/// It keeps no actor alive. It ends when it is cancelled, when its actor ends, when the topic is
+/// dropped, or if its closure panics. One that a factory or `on_start` makes ends with that state,
+/// and any other survives its actor's restarts. Clones are the same subscription, and dropping them
+/// cancels nothing.
+#[derive(Clone)]
 pub struct Subscription {
-    hold: Hold,
+    hold: Arc<Hold>,
     backlog: Arc<Backlog>,
 }
 
@@ -36,18 +35,19 @@ impl Subscription {
         actor: WeakRef<A>,
         call: impl Fn(&A::Ref, T) -> TaskHandle<R> + Send + Sync + 'static,
     ) -> (Self, Deliver<T>) {
-        let backlog = Arc::new(Backlog { limit: LIMIT.into(), missed: 0.into() });
+        let backlog = Arc::new(Backlog { limit: usize::MAX.into(), missed: 0.into() });
         let this = Self { hold: Hold::new(courier.clone()), backlog: backlog.clone() };
         let courier = courier.clone();
         let deliver = move |message: &T| {
             let miss = |count| backlog.missed.fetch_add(count, Relaxed);
             let limit = backlog.limit.load(Relaxed);
             // Asked here, since the closure counts as a task's code, which shutdown lets in.
-            let actor = actor.upgrade_if_wanted().filter(|_| courier.actor.host.accepts());
-            let accepted = actor.is_some_and(|actor| {
+            let is_shut = !courier.actor.host.accepts();
+            let send = |actor: &A::Ref| {
                 miss(courier.trim(limit - 1));
-                courier.send(|| call(&actor, message.clone())).is_some()
-            });
+                courier.send(|| call(actor, message.clone())).is_some()
+            };
+            let accepted = actor.if_wanted(send, is_shut).unwrap_or(false);
             // Another publisher may have taken the same room.
             miss(courier.trim(limit) + u64::from(!accepted));
             accepted
@@ -55,8 +55,8 @@ impl Subscription {
         (this, Box::new(deliver))
     }
 
-    /// Sets how many messages may wait for this subscriber. One more pushes out the oldest. The
-    /// default is 1,024, and with 1 the subscriber gets only the latest.
+    /// Sets how many messages may wait for this subscriber. One more pushes out the oldest, so with
+    /// 1 the subscriber gets only the latest. By default only its mailbox limits them.
     ///
     /// # Panics
     ///
@@ -78,15 +78,13 @@ impl Subscription {
     /// When it returns, no further message will be handled, even one that is already queued. A call
     /// that has started runs on.
     pub fn cancel(&self) {
-        self.hold.courier.cancel();
+        self.hold.cancel();
     }
 
-    /// Makes dropping this value cancel the subscription.
-    ///
-    /// Keep one that `on_start` makes in the actor's state this way, or each restart adds one.
+    /// Makes dropping the last clone cancel the subscription.
     #[must_use = "dropping it cancels the subscription"]
-    pub fn cancel_on_drop(mut self) -> Self {
-        self.hold.cancel_on_drop = true;
+    pub fn cancel_on_drop(self) -> Self {
+        self.hold.cancel_on_drop();
         self
     }
 }

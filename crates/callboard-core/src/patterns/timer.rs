@@ -7,21 +7,23 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::courier::{Courier, Hold};
+use super::courier::{Courier, Hold, Source};
 use crate::actor::{Actor, ActorRef, WeakRef};
 use crate::task::TaskHandle;
 use crate::util::fits_a_timer;
 
 /// A timer that [`call_after`](ActorRef::call_after) or [`call_every`](ActorRef::call_every) set.
 ///
-/// A timer is nobody's child, keeps no actor alive, and survives its actor's restarts. It ends when
-/// it is cancelled, when its actor ends, when [shutdown](crate::System::shutdown) begins, or if its
-/// closure panics. Dropping this value cancels nothing.
+/// A timer is nobody's child, and keeps no actor alive. It ends when it is cancelled, when its actor
+/// ends or the system [shuts down](crate::System::shutdown), or if its closure panics. One that a
+/// factory or `on_start` sets ends with that state, and any other survives its actor's restarts.
+/// Clones are the same timer, and dropping them cancels nothing.
 ///
 /// When it is due it waits for room in the mailbox, and makes its call with the
 /// [options](ActorRef::with) of the reference that set it. The call's value is dropped, and its
 /// failure is logged.
-pub struct Timer(Hold);
+#[derive(Clone)]
+pub struct Timer(Arc<Hold>);
 
 impl Timer {
     /// Ends the timer. It never waits, works from any thread, and may be repeated.
@@ -29,15 +31,13 @@ impl Timer {
     /// When it returns, no call of this timer will start, even one that is already queued. A call
     /// that has started runs on, so a method can cancel the timer that called it.
     pub fn cancel(&self) {
-        self.0.courier.cancel();
+        self.0.cancel();
     }
 
-    /// Makes dropping this value cancel the timer.
-    ///
-    /// Keep a timer that `on_start` sets in the actor's state this way, or each restart adds one.
+    /// Makes dropping the last clone cancel the timer.
     #[must_use = "dropping it cancels the timer"]
-    pub fn cancel_on_drop(mut self) -> Self {
-        self.0.cancel_on_drop = true;
+    pub fn cancel_on_drop(self) -> Self {
+        self.0.cancel_on_drop();
         self
     }
 }
@@ -106,7 +106,7 @@ impl<A: Actor> ActorRef<A> {
         F: Future<Output = ()> + Send + 'static,
     {
         let host = &self.mailbox().host;
-        let courier = Courier::new(self.mailbox(), host.closed.child_token());
+        let courier = Courier::new(self, Source::Maker);
         // The actor's runtime may have paused its clock.
         let _runtime = host.runtime.enter();
         let set_at = Instant::now();
@@ -125,7 +125,7 @@ struct Clock<A> {
 impl<A: Actor> Clock<A> {
     /// Makes the call, and waits until it has ended.
     async fn fire<R>(&self, call: impl FnOnce(&A::Ref) -> TaskHandle<R>) {
-        let permit = self.actor.reserve_when_wanted().await;
+        let permit = self.actor.reserve_when_wanted(|| self.courier.actor.host.is_closing()).await;
         if let Some(call) = self.courier.send(|| permit.call(call)) {
             call.ended().await;
         }

@@ -8,9 +8,9 @@ use std::fmt;
 use std::future::pending;
 use std::sync::{Arc, Weak};
 
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
-use super::courier::Courier;
+use super::courier::{Courier, Source};
 use super::subscription::{Deliver, Subscription};
 use crate::actor::{Actor, ActorRef};
 use crate::sync::Mutex;
@@ -19,8 +19,8 @@ use crate::task::{TaskHandle, discard};
 /// Sends each message to every actor that has subscribed. Clones are the same topic.
 ///
 /// A message is a call that is nobody's child, so a subscriber gets one publisher's messages in
-/// order, and in order with that publisher's other calls. Publishing never waits: a subscriber that
-/// falls behind loses its own oldest messages, at its [limit](Subscription::set_limit).
+/// order, and in order with that publisher's other calls. Publishing never waits: messages wait in
+/// each subscriber's mailbox, unless it has chosen to [keep only the latest](Subscription::set_limit).
 ///
 /// ```
 /// struct Ledger(Vec<u32>);
@@ -66,7 +66,7 @@ impl<T: Clone + 'static> Topic<T> {
         actor: &ActorRef<A>,
         call: impl Fn(&A::Ref, T) -> TaskHandle<R> + Send + Sync + 'static,
     ) -> Subscription {
-        let courier = Courier::new(actor.mailbox(), CancellationToken::new());
+        let courier = Courier::new(actor, Source::Others);
         let (subscription, deliver) = Subscription::new(&courier, actor.downgrade(), call);
         let guard = courier.stopped.clone().drop_guard();
         let entry = self.enrol(Subscriber { courier: courier.clone(), deliver, _guard: guard });

@@ -1,34 +1,33 @@
 //! Watching: a call to one actor when another has ended.
 
 use std::fmt;
+use std::sync::Arc;
 
-use tokio_util::sync::CancellationToken;
-
-use super::courier::{Courier, Hold};
+use super::courier::{Courier, Hold, Source};
 use crate::actor::{Actor, ActorRef, ExitReason};
 use crate::task::TaskHandle;
 
 /// One actor's watch on another, from [`ActorRef::watch`].
 ///
 /// It keeps neither actor alive, unless its closure captures a reference. It and its call are
-/// nobody's children. It lasts through the watcher's restarts, and ends when the watcher does.
-/// Dropping this value cancels nothing.
-pub struct Watch(Hold);
+/// nobody's children. It ends when the watcher does. One that a factory or `on_start` sets ends
+/// with that state, and any other survives the watcher's restarts. Clones are the same watch, and
+/// dropping them cancels nothing.
+#[derive(Clone)]
+pub struct Watch(Arc<Hold>);
 
 impl Watch {
     /// Withdraws the watch. It never waits, works from any thread, and may be repeated.
     ///
     /// When it returns, the watch's call will not start, even if it is already queued.
     pub fn cancel(&self) {
-        self.0.courier.cancel();
+        self.0.cancel();
     }
 
-    /// Makes dropping this value withdraw the watch.
-    ///
-    /// Keep a watch that `on_start` makes in the actor's state this way, or each restart adds one.
+    /// Makes dropping the last clone withdraw the watch.
     #[must_use = "dropping it withdraws the watch"]
-    pub fn cancel_on_drop(mut self) -> Self {
-        self.0.cancel_on_drop = true;
+    pub fn cancel_on_drop(self) -> Self {
+        self.0.cancel_on_drop();
         self
     }
 }
@@ -73,12 +72,12 @@ impl<A: Actor> ActorRef<A> {
         target: &ActorRef<B>,
         call: impl FnOnce(&A::Ref, ExitReason) -> TaskHandle<R> + Send + 'static,
     ) -> Watch {
-        // Unlike a timer, it goes on during shutdown, since accepted work may be waiting for it.
-        let courier = Courier::new(self.mailbox(), CancellationToken::new());
+        let courier = Courier::new(self, Source::Maker);
         let (watcher, ended, sender) = (self.downgrade(), target.join(), courier.clone());
         courier.spawn(async move {
             let reason = ended.await;
-            let permit = watcher.reserve_when_wanted().await;
+            // Unlike a timer, it goes on during shutdown: it makes only one call.
+            let permit = watcher.reserve_when_wanted(|| false).await;
             sender.send(|| permit.call(|watcher| call(watcher, reason)));
         });
         Watch(Hold::new(courier))

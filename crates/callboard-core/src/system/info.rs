@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::actor::{ActorId, ActorState, Mailbox};
-use crate::observe::OneLine;
+use crate::observe::{Callee, OneLine};
 use crate::task::{Record, TaskId, TaskState};
 
 /// A task at one moment.
@@ -65,5 +65,12 @@ impl ActorInfo {
         let (state, pending_calls, restarts) = actor.status();
         let name = actor.name().map(str::to_owned);
         Self { id: actor.id, name, type_name: actor.spec.name, state, pending_calls, restarts }
+    }
+}
+
+impl fmt::Display for ActorInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.as_deref().map(Into::into);
+        Callee { id: self.id, type_name: self.type_name, name }.fmt(f)
     }
 }

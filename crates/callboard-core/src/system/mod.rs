@@ -3,7 +3,7 @@
 mod info;
 mod observe;
 mod shutdown;
-mod stuck;
+mod stopping;
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,21 +1,24 @@
 //! Ending all the work of a system, in order and within a known time.
 
-use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::stuck::{Stuck, with_dependents};
-use super::{System, TaskInfo};
+use super::stopping::{Stopping, with_dependents};
+use super::{ActorInfo, System, TaskInfo};
 use crate::actor::{ActorId, Directory, ExitReason, Mailbox, Stop};
 use crate::task::{Eviction, Failure, Frame, Record, Task, TaskId, TaskRef, cancel_all};
 use crate::util::unless;
 
-/// What [`System::shutdown`] had to cut short. It prints as one line, with the counts.
+/// A longer grace period is taken to be this one, which the clock can hold.
+const LONGEST: Duration = Duration::from_hours(24 * 365 * 10);
+
+/// What [`System::shutdown`] had to cut short. It prints as one line, with the counts of tasks and
+/// the name of every actor that was killed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ShutdownReport {
@@ -23,29 +26,36 @@ pub struct ShutdownReport {
     pub cancelled: Vec<TaskInfo>,
     /// The tasks that had not ended after the second grace period either.
     pub abandoned: Vec<TaskInfo>,
+    /// The actors that had not ended by then, whose `on_stop` was dropped or never ran.
+    pub killed: Vec<ActorInfo>,
 }
 
 impl fmt::Display for ShutdownReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "tasks cancelled: {}, abandoned: {}", self.cancelled.len(), self.abandoned.len())
+        write!(f, "tasks cancelled: {}, abandoned: {}", self.cancelled.len(), self.abandoned.len())?;
+        for (index, actor) in self.killed.iter().enumerate() {
+            write!(f, "{} {actor}", if index == 0 { "; actors killed:" } else { "," })?;
+        }
+        Ok(())
     }
 }
 
 impl System {
     /// Ends every task and actor, taking at most twice `grace`.
     ///
-    /// 1. Timers stop, and whatever is submitted from outside any task or hook is refused with
-    ///    [`Shutdown`](crate::TaskErrorKind::Shutdown), from now on and for good.
+    /// 1. Whatever is submitted from outside any task or hook is refused with
+    ///    [`Shutdown`](crate::TaskErrorKind::Shutdown), from now on and for good. Timers stop,
+    ///    except while an accepted `&self` call of their actor could be waiting for one.
     /// 2. Accepted work, starts that are under way, and what they submit, have `grace` to finish.
-    /// 3. The rest is cancelled, and has half of another `grace` for its cleanups to call actors.
-    ///    An actor that stops meanwhile has a quarter of it for the calls of its `on_stop`.
-    /// 4. Actors stop one at a time, newest first, so each `on_stop` can call older actors. An
-    ///    actor that is stuck in a call or a start does not hold up the older ones. A call that a
-    ///    hook leaves running counts as stuck after half of the time that is left. A hook that
-    ///    awaits a stuck actor does hold them up. A pool empties its queue before its members
-    ///    stop, unless one of them is stuck.
-    /// 5. What has not ended after that second `grace` is abandoned: its handle resolves, async
-    ///    bodies are dropped, and actors are killed.
+    ///    The rest is cancelled.
+    /// 3. Actors stop one at a time, so that each `on_stop` can call those that come later. The
+    ///    newest goes first, except that a supervisor's children go in the reverse of their declared
+    ///    order, and that what a start has spawned follows the actor that it started.
+    /// 4. If that has not finished in a quarter of the time that is left, hooks begin to overlap, in
+    ///    the same order. All have begun by half of it, unless a call holds up their actor. Actors
+    ///    without an `on_stop` go on serving them until the last moment.
+    /// 5. What has not ended after twice `grace` is abandoned: its handle resolves, async bodies are
+    ///    dropped, and actors are killed.
     ///
     /// It neither waits for nor cancels the task that awaits it, or that task's ancestors. The
     /// actors that they run on are told to stop, and do so when those calls have ended.
@@ -85,17 +95,13 @@ impl Shutdown {
     }
 
     async fn run(mut self, grace: Duration) -> ShutdownReport {
-        let finished = timeout(grace, self.wait_for_work()).await.is_ok();
-        let end = pin!(sleep(grace));
-        let deadline = end.deadline();
-        if !finished {
+        let grace = grace.min(LONGEST);
+        let deadline = Instant::now() + 2 * grace;
+        if timeout(grace, self.wait_for_work()).await.is_err() {
             self.cancel_round(self.live());
         }
-        unless(end, async {
-            // If this runs out, what is left counts as stuck.
-            let cancelled = timeout(grace / 2, self.cancel_tasks(grace / 4)).await.is_ok();
-            let stuck = if finished && cancelled { Stuck::default() } else { self.stuck(|_| true) };
-            self.stop_actors(stuck, deadline).await;
+        let _ = timeout_at(deadline, async {
+            self.stop_actors(deadline).await;
             // The stop hooks may have left work behind.
             self.cancel_tasks(Duration::ZERO).await;
         })
@@ -193,56 +199,31 @@ impl Shutdown {
         Directory::of(&self.system.0).actors()
     }
 
-    /// What cannot end until some start has, or a call that `counts`.
-    fn stuck(&self, counts: impl Fn(TaskId) -> bool) -> Stuck {
-        let calls = self.live().into_iter().filter_map(|(task, actor)| Some((task.id(), actor?)));
-        let (calls, mut actors): (_, HashSet<_>) = calls.filter(|&(id, _)| counts(id)).unzip();
-        actors.extend(self.held_up().iter().map(|actor| actor.id));
-        Stuck::new(calls, actors, &self.actors())
-    }
+    async fn stop_actors(&mut self, deadline: Instant) {
+        let second_quarter = || {
+            let quarter = (deadline - Instant::now()) / 4;
+            (Instant::now() + quarter, quarter)
+        };
+        let mut hurry = second_quarter();
+        let quarter = hurry.1;
+        let last_moment = deadline - quarter / 4;
+        // No further round may follow, since it would take the calls of hooks for leftovers.
+        let _ = timeout(quarter, self.cancel_tasks(quarter / 2)).await;
+        let mut tasks: Vec<_> = self.live().into_iter().map(|(task, _)| task).collect();
+        tasks.retain(|task| task.record().is_cancelled());
 
-    async fn stop_actors(&self, mut stuck: Stuck, deadline: Instant) {
-        let mut told = HashSet::new();
-        loop {
-            // A stop hook may spawn an actor, which is then the newest.
-            let mut actors = self.actors();
-            actors.retain(|actor| told.insert(actor.id));
-            if actors.is_empty() {
-                break;
-            }
-            // A pool goes just before its members, since it needs them for what is in its queue.
-            actors.sort_by_key(|it| (Reverse(it.members().last().unwrap_or(it).id), it.id));
-            for actor in actors {
-                let waits = !stuck.holds(&actor) && !self.spared_actors.contains(&actor.id);
-                actor.stop(Stop::Shutdown);
-                if waits && let Err(more) = self.join_unless_stuck(&actor, deadline).await {
-                    stuck.add(more);
-                }
-            }
+        let mut stopping = Stopping::new(tasks, self.spared_actors.clone());
+        let mut is_done = false;
+        // A stop hook may spawn an actor, so this looks again now and then.
+        while (stopping.add(self.actors(), hurry).await || !is_done) && Instant::now() < last_moment {
+            is_done = stopping.follow_until(last_moment.min(Instant::now() + quarter)).await;
+            hurry = second_quarter();
         }
-        for actor in self.actors().iter().filter(|actor| !self.spared_actors.contains(&actor.id)) {
+        let actors = self.actors();
+        actors.iter().rev().for_each(|actor| actor.stop(Stop::Shutdown));
+        for actor in actors.iter().filter(|actor| !self.spared_actors.contains(&actor.id)) {
             actor.join().await;
         }
-    }
-
-    /// A newer actor's hook may have left `actor` a call that never ends. If so, this gives up after
-    /// half of the time that is left, and returns all that has been stuck meanwhile.
-    async fn join_unless_stuck(&self, actor: &Mailbox, deadline: Instant) -> Result<(), Stuck> {
-        let quarter = (deadline - Instant::now()) / 4;
-        if timeout(quarter, actor.wound_up()).await.is_ok() {
-            return Ok(());
-        }
-        let earlier: HashSet<_> = self.live().iter().map(|(task, _)| task.id()).collect();
-        if timeout(quarter, actor.wound_up()).await.is_ok() {
-            return Ok(());
-        }
-        let stuck = self.stuck(|id| earlier.contains(&id));
-        if stuck.holds(actor) {
-            return Err(stuck);
-        }
-        // Its own hook is slow, and the actors that are busy with that one's calls are fine.
-        actor.wound_up().await;
-        Ok(())
     }
 
     fn abandon(mut self) -> ShutdownReport {
@@ -253,17 +234,19 @@ impl Shutdown {
             .collect();
         let evicted = live.iter().map(|(task, _)| (task.record().clone(), Eviction::FINAL));
         Task::evict_all(evicted, &Failure::shutting_down());
-        for actor in self.actors() {
-            if self.spared_actors.contains(&actor.id) {
-                actor.stop(Stop::Shutdown);
-            } else {
-                tracing::warn!("{actor} did not stop within the grace period, and was killed");
-                actor.kill(ExitReason::Shutdown);
-            }
-        }
+        let (spared, left): (Vec<_>, _) =
+            self.actors().into_iter().partition(|actor| self.spared_actors.contains(&actor.id));
+        let killed: Vec<_> =
+            left.iter().filter(|actor| !actor.is_proxy()).map(|it| ActorInfo::new(it)).collect();
+        spared.iter().for_each(|actor| actor.stop(Stop::Shutdown));
+        left.iter().for_each(|actor| actor.kill(ExitReason::Shutdown));
 
         let ids: HashSet<_> = abandoned.iter().map(|task| task.id).collect();
         self.cancelled.retain(|task| !ids.contains(&task.id));
-        ShutdownReport { cancelled: self.cancelled, abandoned }
+        let report = ShutdownReport { cancelled: self.cancelled, abandoned, killed };
+        if !report.killed.is_empty() {
+            tracing::warn!("the shutdown ran out of time, with {report}");
+        }
+        report
     }
 }

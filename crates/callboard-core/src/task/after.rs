@@ -83,6 +83,7 @@ where
         if let Some(Ok(value)) = poll_fn(|cx| task.poll_handle(&mut inner, EVICTED, cx)).await {
             slot.set_output(value);
         }
+        task.run_effects(delegate.record().has_succeeded());
         task.drop_cleanups();
         if task.state.load().has(EVICTED) || !task.end_like(delegate.record()) {
             task.finish().await;

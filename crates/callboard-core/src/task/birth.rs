@@ -9,7 +9,7 @@ use super::state::{
     TRIPWIRE, WATCHED,
 };
 use super::trace::Trace;
-use super::{Frame, Host, TaskId, TaskOptions, observed};
+use super::{Frame, Host, Scope, TaskId, TaskOptions, observed};
 use crate::sync::Mutex;
 
 /// A task's header, while it is being put together. Only [`deliver`](Self::deliver) is generic, so
@@ -112,7 +112,15 @@ impl Task<dyn Body> {
     /// It may be cancelled at once, so whoever queues it must look for `FAILING` under the queue's
     /// lock.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn announce(self: &Arc<Self>, options: Option<&TaskOptions>, host: &Arc<Host>) {
+    pub(crate) fn announce(
+        self: &Arc<Self>,
+        options: Option<&TaskOptions>,
+        host: &Arc<Host>,
+        callee: Option<u64>,
+    ) {
+        if let Some(scope) = Scope::current(options) {
+            scope.adopt(self, callee);
+        }
         if !options.is_some_and(|options| options.detached)
             && let Some(Some(parent)) = Frame::with_current(|frame| self.join(frame.task))
         {

@@ -166,8 +166,8 @@ impl Task<dyn Body> {
     }
 
     /// Cancels the descendants that there are now.
-    pub(super) fn cancel_children(&self) {
-        let reason = format!("its parent {self} ended");
+    pub(super) fn cancel_children(&self, because: &str) {
+        let reason = format!("its parent {self} {because}");
         let mut walk = Walk::default();
         walk.queue_children(&self.links.lock());
         walk.finish(&Failure::new(TaskErrorKind::Cancelled, reason), true, false);

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::record::{Body, Record, Task};
-use super::state::CLEANUPS;
+use super::state::{CLEANUPS, NO_CLEANUP};
 use super::{Frame, discard};
 use crate::util::BoxFuture;
 
-/// Registers `cleanup` to run if the current task is cancelled or its actor crashes under it.
+/// Registers `cleanup` to run if the current task is cut short: by a cancel, a deadline, its own
+/// panic or its actor's crash. It also runs if an `atomic` call is put back after an `Err`.
 ///
 /// Cleanups run after the body has been dropped or has returned, last registered first, and the
 /// task's handle resolves when they have finished. They are shielded, so the calls that they make
 /// are not cancelled. They still hold the task's concurrency slot, so they must not await a call
-/// that needs it. A forced cancel and [`kill`](crate::ActorRef::kill) skip them, and so does the
-/// task's own panic. Outside a task, `cleanup` never runs.
+/// that needs it. A forced cancel and [`kill`](crate::ActorRef::kill) skip them. Outside a task,
+/// `cleanup` never runs.
 ///
 /// ```
 /// # use callboard::context;
@@ -66,6 +67,11 @@ pub(super) struct Cleanups {
 }
 
 impl Task<dyn Body> {
+    pub(super) fn has_cleanups_due(&self) -> bool {
+        self.state.load().only(CLEANUPS | NO_CLEANUP) == CLEANUPS
+            && !self.links.lock().extras().cleanups.armed.is_empty()
+    }
+
     pub(super) fn next_cleanup(&self) -> Option<BoxFuture<'static>> {
         self.links.lock().any_extras_mut()?.cleanups.armed.pop_last().map(|(_, cleanup)| cleanup)
     }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::Failure;
+use super::{Failure, Frame, Host, TaskErrorKind};
 use super::record::{Body, Task};
 use super::state::{CANCELLED, DONE, ENDED, FAILING, HANDLE, RAN, STARTED, Snapshot, WATCHED};
-use crate::observe::OneLine;
+use crate::observe::{OneLine, Unseen};
 
 impl Task<dyn Body> {
     /// Ends the task with the value in its output, unless it has been cancelled or evicted.
@@ -103,6 +103,9 @@ impl Task<dyn Body> {
     pub(super) fn nobody_looks(&self) {
         let state = self.state.load();
         if !state.has(FAILING) {
+            if self.returned_err() {
+                self.log_err();
+            }
             self.body.discard_output();
         } else if !state.has(CANCELLED) {
             self.log_failure();
@@ -111,7 +114,25 @@ impl Task<dyn Body> {
 
     #[cold]
     fn log_failure(&self) {
-        tracing::warn!(error = %OneLine(self.error()), "a task failed, and no handle is left to see it");
+        if self.may_log(Some(self.failure().kind)) {
+            let error = OneLine(self.error());
+            tracing::warn!(%error, "a task failed, and no handle is left to see it");
+        }
+    }
+
+    #[cold]
+    fn log_err(&self) {
+        if self.may_log(None) {
+            let mut text = String::new();
+            let shown = Frame::enter_hook(|| self.body.inspect_err(&mut |it| text = it.to_string()));
+            let error = OneLine(shown.map_or_else(|panic| format!("showing it {panic}"), |()| text));
+            tracing::warn!(%error, "{} returned an error, and no handle is left to see it", OneLine(self));
+        }
+    }
+
+    fn may_log(&self, kind: Option<TaskErrorKind>) -> bool {
+        let host = self.body.host().cloned().or_else(Host::try_current);
+        host.is_none_or(|host| Unseen::admit(&host, (self.body.name(), kind)))
     }
 }
 

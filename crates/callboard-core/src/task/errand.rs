@@ -5,14 +5,14 @@
 //! when the closure returns. From then on the call has no parent.
 
 use std::any::Any;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::birth::Birth;
 use super::record::{Body, Record, Task};
 use super::state::{
     CANCEL_BELOW, ERRAND, HANDLE, KEEPS_VALUE, REF, STARTED, TRACED, UNFORCIBLE, WATCHED,
 };
-use super::{Failure, Frame, TaskErrorKind, TaskHandle, TaskRef};
+use super::{Failure, Frame, Scope, TaskErrorKind, TaskHandle, TaskRef};
 use crate::util::Panic;
 
 /// One call that is nobody's child, and that can be withdrawn at any moment until it starts.
@@ -22,9 +22,12 @@ pub(crate) struct Errand {
 }
 
 impl Errand {
-    pub(crate) fn new() -> Self {
-        let sender = Birth::below(None, STARTED | KEEPS_VALUE | UNFORCIBLE).deliver(Sender);
+    pub(crate) fn new(scope: Option<Arc<Scope>>) -> Self {
+        let sender: Record = Birth::below(None, STARTED | KEEPS_VALUE | UNFORCIBLE).deliver(Sender);
         sender.state.release(HANDLE | REF);
+        if let Some(scope) = scope {
+            scope.pass_to(&sender);
+        }
         Self { sender, call: OnceLock::new() }
     }
 
@@ -44,6 +47,7 @@ impl Errand {
             handle.task.state.set(ERRAND);
             self.call.get_or_init(|| handle.task_ref());
         });
+        self.sender.run_effects(result.is_ok());
         self.sender.succeed();
         // A detached call was never the sender's child.
         if self.sender.state.load().has(CANCEL_BELOW) {

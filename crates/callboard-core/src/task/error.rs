@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::error::Error;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use super::{Canceller, TaskId};
@@ -65,22 +65,26 @@ pub(crate) struct Failure {
     /// tell, since a user may give the same one.
     pub(super) is_closing: bool,
     source: Option<Arc<dyn Error + Send + Sync>>,
+    /// The failure of an actor that a missed deadline was waiting for.
+    obstacle: OnceLock<Arc<Self>>,
 }
 
 impl Failure {
+    fn by(by: Canceller, kind: TaskErrorKind, detail: Option<Arc<str>>) -> Self {
+        Self { kind, detail, by, is_closing: false, source: None, obstacle: OnceLock::new() }
+    }
+
     pub(crate) fn new(kind: TaskErrorKind, detail: impl Into<Option<String>>) -> Arc<Self> {
-        let detail = detail.into().map(Arc::from);
-        Arc::new(Self { kind, detail, by: Canceller::System, is_closing: false, source: None })
+        Arc::new(Self::by(Canceller::System, kind, detail.into().map(Arc::from)))
     }
 
     pub(super) fn cancel(by: Canceller, reason: Option<String>) -> Arc<Self> {
-        let detail = reason.map(Arc::from);
-        Arc::new(Self { kind: by.kind(), detail, by, is_closing: false, source: None })
+        Arc::new(Self::by(by, by.kind(), reason.map(Arc::from)))
     }
 
     pub(crate) fn closing(reason: Option<Arc<str>>) -> Arc<Self> {
-        let (kind, by) = (TaskErrorKind::Cancelled, Canceller::System);
-        Arc::new(Self { kind, detail: reason, by, is_closing: true, source: None })
+        let cancel = Self::by(Canceller::System, TaskErrorKind::Cancelled, reason);
+        Arc::new(Self { is_closing: true, ..cancel })
     }
 
     pub(crate) fn caused_by(
@@ -88,8 +92,17 @@ impl Failure {
         detail: String,
         source: impl Error + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let (detail, by) = (Some(detail.into()), Canceller::System);
-        Arc::new(Self { kind, detail, by, is_closing: false, source: Some(Arc::new(source)) })
+        let failure = Self::by(Canceller::System, kind, Some(detail.into()));
+        Arc::new(Self { source: Some(Arc::new(source)), ..failure })
+    }
+
+    /// Lets a missed deadline name the first obstacle among those of the tasks that it ends.
+    pub(super) fn blame(&self, mut obstacles: impl Iterator<Item = Arc<Self>>) {
+        if self.kind == TaskErrorKind::DeadlineExceeded
+            && let Some(obstacle) = obstacles.next()
+        {
+            self.obstacle.get_or_init(|| obstacle);
+        }
     }
 
     pub(super) fn panicked(panic: &Panic) -> Arc<Self> {
@@ -178,7 +191,9 @@ impl TaskError {
 impl fmt::Display for TaskError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} (task {}) {}", self.0.name, self.0.id, self.kind().phrase())?;
-        self.0.failure.detail.as_ref().map_or(Ok(()), |detail| write!(f, ": {detail}"))
+        let failure = &*self.0.failure;
+        let obstacle = failure.obstacle.get().and_then(|obstacle| obstacle.detail.as_ref());
+        failure.detail.iter().chain(obstacle).try_for_each(|detail| write!(f, ": {detail}"))
     }
 }
 
@@ -194,7 +209,8 @@ impl fmt::Debug for TaskError {
 
 impl Error for TaskError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.0.failure.source.as_deref().map(|source| source as _)
+        let failure = &self.0.failure;
+        failure.obstacle.get().unwrap_or(failure).source.as_deref().map(|source| source as _)
     }
 }
 

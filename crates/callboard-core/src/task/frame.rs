@@ -5,14 +5,14 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 
 use super::record::Record;
-use super::state::{COOPERATIVE, EVICTED, FAILING};
+use super::state::{COOPERATIVE, EVICTED, FAILING, SCOPED};
 use crate::observe::OneLine;
 use crate::sync::thread_cell;
 use crate::util::{Panic, catch};
 
 // Empty when its thread ends, so it can do without the check that a destructor adds to each access.
 thread_cell!(static TASK: ManuallyDrop<RefCell<Option<Record>>> = const { ManuallyDrop::new(RefCell::new(None)) });
-thread_cell!(static MODE: Cell<Mode> = const { Cell::new(Mode { code: Code::Outside, shielded: false }) });
+thread_cell!(static MODE: Cell<Mode> = const { Cell::new(Mode::of(Code::Outside)) });
 
 /// What kind of code is running.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,9 +34,15 @@ struct Mode {
     code: Code,
     /// What is submitted now is out of reach of cancels from above.
     shielded: bool,
+    /// It is the code of a start, or of a task that has a start's scope.
+    scoped: bool,
 }
 
 impl Mode {
+    const fn of(code: Code) -> Self {
+        Self { code, shielded: false, scoped: false }
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn scope<R>(self, code: impl FnOnce() -> R) -> R {
         struct Restore(Mode);
@@ -64,7 +70,7 @@ impl Frame<'_> {
     /// Looks at the running task, if there is one. `look` must not run any task's code.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn with_current<R>(look: impl FnOnce(Frame<'_>) -> R) -> Option<R> {
-        let Mode { code, shielded } = MODE.get();
+        let Mode { code, shielded, .. } = MODE.get();
         if matches!(code, Code::Outside | Code::Hook) {
             return None;
         }
@@ -97,7 +103,8 @@ impl Frame<'_> {
     /// Runs user code in this frame.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn enter<R>(self, code: impl FnOnce() -> R) -> Result<R, Panic> {
-        let mode = Mode { code: self.code, shielded: self.shielded };
+        let scoped = self.task.state.load().has(SCOPED);
+        let mode = Mode { code: self.code, shielded: self.shielded, scoped };
         let span = self.task.enter_span();
         let outer = swap_task(Some(self.task.clone()));
         let result = mode.scope(|| catch(code));
@@ -110,7 +117,18 @@ impl Frame<'_> {
 
     /// Runs user code that is no task's.
     pub(crate) fn enter_hook<R>(code: impl FnOnce() -> R) -> Result<R, Panic> {
-        Mode { code: Code::Hook, shielded: false }.scope(|| catch(code))
+        Mode::of(Code::Hook).scope(|| catch(code))
+    }
+
+    pub(super) fn enter_start<R>(code: impl FnOnce() -> R) -> Result<R, Panic> {
+        Mode { scoped: true, ..Mode::of(Code::Hook) }.scope(|| catch(code))
+    }
+
+    /// Whether what is made now belongs to a scope.
+    #[inline]
+    pub(super) fn is_scoped() -> bool {
+        let mode = MODE.get();
+        mode.scoped && !mode.shielded
     }
 
     /// Shields what `code` submits.

@@ -11,7 +11,7 @@ use super::frame::Code;
 use super::record::{Body, Outcome, Record, Task};
 use super::spawn::Spawned;
 use super::state::{
-    DONE, ENDED, FAILING, HANDLE, INLINE, RAN, REF, STARTED, Snapshot, TIMED, WATCHED,
+    DONE, ENDED, EVICTED, FAILING, HANDLE, INLINE, RAN, REF, STARTED, Snapshot, TIMED, WATCHED,
 };
 use super::waiters::Seat;
 use super::{Frame, TaskError, impl_as_task};
@@ -35,6 +35,7 @@ pub struct TaskHandle<T> {
     /// Casts the body back to its type, and takes its value.
     take_output: fn(&dyn Any) -> Option<T>,
     pub(super) taken: bool,
+    held_back: HeldBack,
 }
 
 impl_as_task!(TaskHandle<T>, |this| this.task);
@@ -43,7 +44,8 @@ impl<T> TaskHandle<T> {
     /// Wraps the one handle that a newborn task has.
     #[inline]
     pub(crate) fn new<B: Outcome<T>>(task: Arc<Task<B>>) -> Self {
-        Self { task, take_output: |body| body.downcast_ref::<B>()?.take_output(), taken: false }
+        let take_output = |body: &dyn Any| body.downcast_ref::<B>()?.take_output();
+        Self { task, take_output, taken: false, held_back: HeldBack::default() }
     }
 
     /// The handle of a task that has already finished with `value`, for mocks. It needs no runtime.
@@ -56,8 +58,6 @@ impl<T> TaskHandle<T> {
     }
 
     /// Blocks this thread until the task has ended.
-    ///
-    /// Unlike a general `block_on`, it returns even inside a task that has been cancelled.
     ///
     /// # Errors
     ///
@@ -81,9 +81,10 @@ impl<T> TaskHandle<T> {
         self.taken
     }
 
-    /// Drops the handle of a task that has failed, without logging that.
-    pub(crate) fn acknowledge(mut self) {
-        self.taken = true;
+    /// Waits for the result, and leaves a value unread, so that a method's `Err` is logged.
+    pub(crate) async fn succeeded(mut self) -> Result<(), TaskError> {
+        poll_fn(|cx| self.task.poll_result(cx, None, &mut self.held_back)).await;
+        if self.task.has_succeeded() { Ok(()) } else { self.take().map(drop) }
     }
 
     /// The result of a task that has ended. Its value can be read once.
@@ -109,6 +110,7 @@ impl Task<dyn Body> {
         self: &Arc<Self>,
         cx: &mut Context<'_>,
         seat: Option<&mut Seat>,
+        held_back: &mut HeldBack,
     ) -> Poll<()> {
         // A caller that runs its own calls would otherwise never yield its thread.
         ready!(pace::poll_step(cx, pace::UNIT));
@@ -122,7 +124,8 @@ impl Task<dyn Body> {
         if !state.has(ENDED) {
             state = self.enlist(cx.waker(), seat);
         }
-        let ready = state.has(ENDED) && !Frame::current_is(|frame| frame.holds_back(state));
+        let ready =
+            state.has(ENDED) && !Frame::current_is(|frame| held_back.again(frame, state, cx));
         if ready { Poll::Ready(()) } else { Poll::Pending }
     }
 
@@ -151,13 +154,28 @@ impl Task<dyn Body> {
     }
 }
 
-impl Frame<'_> {
+/// How often a handle has kept its result from a body that is about to be dropped.
+#[derive(Default)]
+pub(super) struct HeldBack(u16);
+
+impl HeldBack {
+    /// A body that polls one handle this often is not going to yield: it is inside a `block_on`.
+    const MOST: u16 = 1000;
+
     /// Whether a result must be kept from the running code. A body that is about to be dropped sees
     /// none, so that an `unwrap` cannot turn a cancel into a crash. While a shield beside it delays
     /// the drop, it still sees values, which that shield may be waiting for.
     #[inline]
-    fn holds_back(self, result: Snapshot) -> bool {
-        self.is_doomed() && (result.has(FAILING) || !self.task.in_shield())
+    fn again(&mut self, frame: Frame<'_>, result: Snapshot, cx: &Context<'_>) -> bool {
+        if !frame.is_doomed() {
+            return false;
+        }
+        if frame.task.in_shield() && !frame.task.state.load().has(EVICTED) {
+            return result.has(FAILING);
+        }
+        self.0 = self.0.saturating_add(1);
+        cx.waker().wake_by_ref();
+        self.0 <= Self::MOST
     }
 }
 
@@ -166,7 +184,8 @@ impl<T> Future for TaskHandle<T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(self.task.poll_result(cx, None));
+        let Self { task, held_back, .. } = &mut *self;
+        ready!(task.poll_result(cx, None, held_back));
         Poll::Ready(self.take())
     }
 }

@@ -163,6 +163,10 @@ impl Host {
         self.closed.cancel();
     }
 
+    pub(crate) fn is_closing(&self) -> bool {
+        self.closing.load(SeqCst)
+    }
+
     /// Whether to accept work from the running code. Ask under the lock of the list that it is
     /// going into, or afterwards, so that a scan either finds it or sees the count change.
     #[inline]

@@ -12,12 +12,13 @@ use tokio::time::Sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::cleanup::Cleanups;
+use super::effects::Effects;
 use super::remote::Gate;
 use super::trace::Trace;
 use super::tree::Children;
 use super::tripwire::Tripwire;
 use super::waiters::{Edge, Waiter};
-use super::{Body, Failure, Record, Task, TaskRef};
+use super::{Body, Failure, Record, Scope, Task, TaskRef};
 use crate::observe::Stamp;
 
 thread_local! {
@@ -65,6 +66,8 @@ pub(super) struct Extras {
     pub(super) called_off: bool,
     pub(super) token: Option<CancellationToken>,
     pub(super) cleanups: Cleanups,
+    pub(super) effects: Effects,
+    pub(super) scope: Option<Arc<Scope>>,
     /// How many `shield` sections are open.
     pub(super) shields: usize,
     pub(super) waiters: Slab<Waiter>,

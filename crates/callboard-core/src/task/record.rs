@@ -15,7 +15,7 @@ use std::sync::Arc;
 use super::links::{Links, Reins};
 use super::remote::Strike;
 use super::state::{CANCELLED, ENDED, FAILING, RAN, RELAYS, STARTED, State};
-use super::{Failure, TaskError, TaskErrorKind, TaskId, TaskState};
+use super::{Failure, Host, TaskError, TaskErrorKind, TaskId, TaskState};
 use crate::sync::Mutex;
 use crate::util::BoxFuture;
 
@@ -48,6 +48,24 @@ pub(crate) trait Body: Any + Send + Sync {
     /// For a runner that does not know the body's type: runs it on what it is `lent`, or makes
     /// its future.
     fn invoke<'a>(&'a self, _lent: &'a mut Lent) -> Option<BoxFuture<'a>> {
+        None
+    }
+
+    /// Copies what an atomic body is lent.
+    fn save(&self, _lent: &mut Lent) -> Option<Lent> {
+        None
+    }
+
+    /// Shows `look` the error, if the output is known to be a `Result` and is an `Err`.
+    fn inspect_err(&self, _look: &mut dyn FnMut(&dyn fmt::Display)) {}
+
+    /// Why the actor that the task waits for is down, if that is for a failure.
+    fn obstacle(&self) -> Option<Arc<Failure>> {
+        None
+    }
+
+    /// The host that it runs on, if the body knows.
+    fn host(&self) -> Option<&Arc<Host>> {
         None
     }
 
@@ -100,6 +118,14 @@ impl Task<dyn Body> {
     #[inline]
     pub(crate) fn has_succeeded(&self) -> bool {
         self.state.load().only(ENDED | FAILING) == ENDED
+    }
+
+    /// Whether its output is an `Err`.
+    #[inline]
+    pub(super) fn returned_err(&self) -> bool {
+        let mut is_err = false;
+        self.body.inspect_err(&mut |_| is_err = true);
+        is_err
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {

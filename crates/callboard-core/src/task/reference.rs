@@ -62,7 +62,11 @@ impl fmt::Display for TaskState {
 }
 
 /// Keeps [`AsTask`] to this crate's types.
-pub trait Sealed {}
+pub trait Sealed {
+    /// As `state().has_ended()`, without the lock that telling how a task waits may take.
+    #[doc(hidden)]
+    fn __has_ended(&self) -> bool;
+}
 
 /// Anything that names a task: a [`TaskRef`], every kind of handle, or a reference to one of those.
 pub trait AsTask: Sealed {
@@ -76,7 +80,11 @@ pub trait AsTask: Sealed {
     fn task_ref(&self) -> TaskRef;
 }
 
-impl<T: AsTask> Sealed for &T {}
+impl<T: AsTask> Sealed for &T {
+    fn __has_ended(&self) -> bool {
+        T::__has_ended(self)
+    }
+}
 
 impl<T: AsTask> AsTask for &T {
     fn id(&self) -> TaskId {
@@ -136,7 +144,12 @@ macro_rules! impl_as_task {
             }
         }
 
-        impl$(<$t>)? $crate::task::Sealed for $name$(<$t>)? {}
+        impl$(<$t>)? $crate::task::Sealed for $name$(<$t>)? {
+            fn __has_ended(&self) -> bool {
+                let $this = self;
+                $task.has_ended()
+            }
+        }
 
         impl$(<$t>)? $crate::AsTask for $name$(<$t>)? {
             fn id(&self) -> $crate::TaskId {

@@ -10,10 +10,10 @@ use std::task::{Context, Poll};
 use super::frame::{Code, log_destructor};
 use super::record::{Body, Task};
 use super::state::{
-    CANCELLED, CLEANUPS, COOPERATIVE, ENDED, EVICTED, FAILING, KEEPS_INPUT, KEEPS_VALUE,
-    NO_CLEANUP, PARENT, SHIELDS, SWEEPS, TRIPWIRE, WATCHED,
+    CLEANUPS, COMMITTED, COOPERATIVE, ENDED, EVICTED, FAILING, KEEPS_INPUT, KEEPS_VALUE,
+    NO_CLEANUP, PARENT, SHIELDS, SWEEPS, TRIPWIRE, UNDONE, WATCHED,
 };
-use super::{Eviction, Failure, Frame, TaskErrorKind};
+use super::{Eviction, Failure, Frame};
 use crate::observe::OneLine;
 use crate::util::{BoxFuture, Panic};
 
@@ -90,31 +90,34 @@ impl Task<dyn Body> {
     /// Ends the task, unless cleanups are due: then [`clean_up`](Self::clean_up) must follow.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn try_finish(self: &Arc<Self>) -> bool {
-        if self.state.load().any(SWEEPS | CLEANUPS | KEEPS_INPUT) {
-            self.let_go();
+        if self.state.load().any(SWEEPS | CLEANUPS | KEEPS_INPUT) && !self.let_go() {
+            return false;
         }
         self.succeed() || self.try_fail()
     }
 
     /// Drops whatever a task that is about to succeed still holds, before its handle resolves.
+    /// Returns false if cleanups are due all the same, because it was undone.
     #[inline(never)]
-    fn let_go(self: &Arc<Self>) {
+    fn let_go(self: &Arc<Self>) -> bool {
         self.sweep();
         if self.state.commit() {
-            self.drop_cleanups();
             self.body.withdraw();
+            let is_undone = self.state.load().has(UNDONE);
+            self.run_effects(!is_undone);
+            if is_undone && self.has_cleanups_due() {
+                return false;
+            }
+            self.drop_cleanups();
         }
+        true
     }
 
     #[cold]
     fn try_fail(self: &Arc<Self>) -> bool {
         self.body.discard_output();
-        let state = self.state.load();
-        let panicked = || {
-            state.only(FAILING | CANCELLED) == FAILING
-                && self.failure().kind == TaskErrorKind::Panicked
-        };
-        let due = state.has(CLEANUPS) && !state.has(NO_CLEANUP) && !panicked();
+        self.run_effects(false);
+        let due = self.has_cleanups_due();
         if !due {
             self.conclude();
         }
@@ -147,11 +150,13 @@ impl Task<dyn Body> {
         })
     }
 
-    /// Ends a task that has no value, or rewinds it for its retry.
+    /// Ends a task that has taken no effect, or rewinds it for its retry.
     #[cold]
     fn conclude(self: &Arc<Self>) {
         self.drop_cleanups();
-        if !self.state.rewind() {
+        if self.state.load().has(COMMITTED) {
+            self.succeed();
+        } else if !self.state.rewind() {
             self.fail();
         }
     }
@@ -160,7 +165,9 @@ impl Task<dyn Body> {
     pub(crate) fn abort(self: &Arc<Self>) {
         if !self.has_ended() {
             Self::evict_all([(self.clone(), Eviction::FINAL)], &Failure::runtime_dropped());
-            self.body.discard_output();
+            if !self.state.load().has(COMMITTED) {
+                self.body.discard_output();
+            }
             self.conclude();
         }
         self.drop_cleanups();
@@ -169,7 +176,7 @@ impl Task<dyn Body> {
     /// Cancels what the task leaves running, if it asked for that.
     pub(super) fn sweep(&self) {
         if self.state.load().has(SWEEPS | PARENT) {
-            self.cancel_children();
+            self.cancel_children("ended");
         }
     }
 
@@ -209,17 +216,19 @@ impl Task<dyn Body> {
     #[cold]
     fn panicked(&self, panic: &Panic) {
         self.record_failure(&Failure::panicked(panic), ENDED);
+        self.cancel_children("panicked");
     }
 
     pub(super) fn drop_cleanups(self: &Arc<Self>) {
         if self.state.load().has(CLEANUPS) {
+            self.run_effects(false);
             while let Some(cleanup) = self.next_cleanup() {
                 self.drop_shielded(cleanup);
             }
         }
     }
 
-    fn drop_shielded<T>(self: &Arc<Self>, value: T) {
+    pub(super) fn drop_shielded<T>(self: &Arc<Self>, value: T) {
         log_destructor(self.aside().enter(|| drop(value)));
     }
 

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
+use super::handle::HeldBack;
 use super::waiters::Seat;
 use super::{TaskError, TaskHandle, impl_as_task};
 
@@ -15,6 +16,7 @@ use super::{TaskError, TaskHandle, impl_as_task};
 pub struct SharedHandle<T> {
     shared: Arc<Shared<T>>,
     seat: Seat,
+    held_back: HeldBack,
 }
 
 struct Shared<T> {
@@ -31,7 +33,7 @@ impl<T> TaskHandle<T> {
         T: Clone + Sync,
     {
         let shared = Arc::new(Shared { handle: self, result: OnceLock::new() });
-        SharedHandle { shared, seat: Seat::default() }
+        SharedHandle { shared, seat: Seat::default(), held_back: HeldBack::default() }
     }
 }
 
@@ -39,16 +41,16 @@ impl<T: Clone> Future for SharedHandle<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { shared, seat } = self.get_mut();
+        let Self { shared, seat, held_back } = self.get_mut();
         let handle = &shared.handle;
-        ready!(handle.task.poll_result(cx, Some(seat)));
+        ready!(handle.task.poll_result(cx, Some(seat), held_back));
         Poll::Ready(shared.result.get_or_init(|| handle.read()).clone())
     }
 }
 
 impl<T> Clone for SharedHandle<T> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), seat: Seat::default() }
+        Self { shared: self.shared.clone(), seat: Seat::default(), held_back: HeldBack::default() }
     }
 }
 

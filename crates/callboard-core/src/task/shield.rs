@@ -5,7 +5,7 @@ use std::pin::pin;
 
 use super::Frame;
 use super::record::{Body, Record, Task};
-use super::state::{FAILING, SECTIONS};
+use super::state::{ATOMIC, COMMITTED, COOPERATIVE, ENDED, FAILING, SECTIONS, SHIELDS, STARTED, SYNC};
 
 /// Runs `section` to its end, even if the current task is cancelled meanwhile.
 ///
@@ -77,6 +77,13 @@ impl Drop for Open {
 }
 
 impl Task<dyn Body> {
+    /// Whether its body is running, and counts on not being dropped where it is. It takes no lock.
+    pub(crate) fn is_protected(&self) -> bool {
+        let state = self.state.load();
+        state.only(STARTED | ENDED | COMMITTED | ATOMIC | SYNC) == STARTED
+            && state.any(SHIELDS | COOPERATIVE | SECTIONS)
+    }
+
     pub(super) fn in_shield(&self) -> bool {
         self.state.load().has(SECTIONS) && self.links.lock().extras().shields > 0
     }

@@ -57,6 +57,12 @@ impl<I: 'static, T: 'static> Slot<I, T> {
         }
     }
 
+    pub(crate) fn inspect_output(&self, look: impl FnOnce(&T)) {
+        if let Stage::Output(output) = &*self.0.lock() {
+            look(output);
+        }
+    }
+
     /// Drops the input, unless somebody else is just taking it.
     pub(crate) fn discard_input(&self) {
         if let Some(mut stage) = self.0.try_lock() {

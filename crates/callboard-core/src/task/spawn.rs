@@ -146,7 +146,7 @@ impl Job {
         let host = Host::current();
         let body = Spawned::<I, T> { role, reins: Mutex::default(), slot: Slot::new(Some(input)) };
         let handle = TaskHandle::new(Birth::new(body.name(), flags, options, &host).deliver(body));
-        handle.task.announce(options, &host);
+        handle.task.announce(options, &host, None);
         let (key, task) = host.tasks.insert_with(|_| handle.task.clone());
         if !host.accepts() {
             task.reject(&Failure::shutting_down());

@@ -62,7 +62,7 @@ pub(crate) const ERRAND: u64 = 1 << 16;
 pub(crate) const HANDLE: u64 = 1 << 17;
 /// Something under the lock must be woken or dropped when the task ends.
 pub(crate) const WATCHED: u64 = 1 << 18;
-/// It has registered a cleanup.
+/// It has registered a cleanup or an effect.
 pub(crate) const CLEANUPS: u64 = 1 << 19;
 /// It has a span.
 pub(crate) const TRACED: u64 = 1 << 20;
@@ -108,8 +108,17 @@ pub(crate) const PARENT_AWAITS: u64 = 1 << 37;
 /// It has had many children at once. Set under the task's lock.
 pub(crate) const CROWDED: u64 = 1 << 38;
 
+/// It takes effect on what it is lent whole or not at all.
+pub(crate) const ATOMIC: u64 = 1 << 39;
+/// It is atomic and returned an `Err`, so it ends with its value and without its effects.
+pub(crate) const UNDONE: u64 = 1 << 40;
+/// It belongs to the [`Scope`](super::Scope) in its extras.
+pub(crate) const SCOPED: u64 = 1 << 41;
+/// It is an errand that an ending actor took for the sake of earlier calls.
+pub(crate) const LATE: u64 = 1 << 42;
+
 /// One handle or `TaskRef`. While any exists, the task stays in the tree.
-pub(crate) const REF: u64 = 1 << 39;
+pub(crate) const REF: u64 = 1 << 43;
 
 /// The word at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -57,6 +57,7 @@ impl Walk {
         for task in self.away {
             task.body.relay(task.id, Strike::new(failure, recursive, force));
         }
+        failure.blame(self.bodiless.iter().filter_map(|task| task.body.obstacle()));
         self.tokens.iter().for_each(CancellationToken::cancel);
         for task in self.bodiless {
             task.sweep();

@@ -36,6 +36,9 @@ pub(super) fn of_call(actor: &Actor, call: &Call) -> (Generics, Vec<Type>) {
     if is_generic(&call.output) && call.mistake.is_none() {
         require(&mut generics, &call.output, &quote!(#(#needs)+*));
     }
+    if call.options.atomic.is_some() && generic_actor {
+        require(&mut generics, &actor.ty, &quote!(::core::clone::Clone));
+    }
     if call.options.retry.is_some() {
         needs.push(parse_quote!(::core::clone::Clone));
     }

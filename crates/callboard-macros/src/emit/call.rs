@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::GenericParam;
+use syn::{GenericParam, parse_quote};
 use syn::ext::IdentExt;
 
 use super::{at, bounds, carried, private, remote};
@@ -118,13 +118,20 @@ fn descriptor(actor: &Actor, call: &Call) -> TokenStream {
         let lane = index.map_or(0, |index| index + 1);
         quote!(Some(#lane))
     };
+    let save = call.options.atomic.map_or(quote!(None), |atomic| {
+        let private = super::private(actor, at(atomic));
+        quote_spanned!(at(atomic)=> Some(#private::check::save::<Self>))
+    });
+    let output = if call.options.stream.is_some() { &parse_quote!(()) } else { &call.output };
     quote! {
-        #private::Method {
+        const { #private::Method {
             name: #name,
             kind: #private::Kind::#kind,
             cooperative: #cooperative,
             shielded: #shielded,
             lane: ::core::option::Option::#lane,
-        }
+            save: ::core::option::Option::#save,
+            inspect_err: #private::inspect_err!(#output),
+        } }
     }
 }

@@ -3,7 +3,8 @@
 //! Generated code passes values through these functions, whose bounds fail with a message that
 //! says what to write. The compiler quotes the line of a failed bound, comment included.
 
-use callboard_core::__private::{Output, Started, State};
+use callboard_core::__private::{Access, Output, Started, State};
+use callboard_core::Actor;
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not `Send`, so a call cannot carry it to another thread",
@@ -44,6 +45,20 @@ pub trait SyncState: Sync {}
 
 #[diagnostic::do_not_recommend]
 impl<A: Sync> SyncState for A {}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not `Clone`, so an `atomic` call cannot keep a copy to put back",
+    label = "this needs the actor to be `Clone`",
+    note = "derive `Clone`, with an `Arc` around any field that need not be put back"
+)]
+pub trait Restorable: Clone {}
+
+#[diagnostic::do_not_recommend]
+impl<A: Clone> Restorable for A {}
+
+pub fn save<A: Actor + Restorable>(state: Access<'_>) -> State {
+    state.shared::<A>().clone().__into_state()
+}
 
 pub fn argument<T: Sendable>(_: &T) {}
 

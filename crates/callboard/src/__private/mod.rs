@@ -1,12 +1,14 @@
 //! What the code that `#[actor]` generates needs. It is no part of the public API.
 
 pub mod check;
+pub mod errors;
 
 #[cfg(feature = "cluster")]
 pub use callboard_cluster::__private as cluster;
 pub use callboard_core::__private::*;
 
 pub use crate::__if_cluster as if_cluster;
+pub use crate::__inspect_err as inspect_err;
 
 /// Passes on the code for `#[actor(remote)]`, since the macro cannot see this crate's features.
 #[cfg(feature = "cluster")]

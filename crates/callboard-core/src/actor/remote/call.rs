@@ -1,6 +1,7 @@
 //! A call to a proxy.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +10,7 @@ use crate::actor::call::Ticket;
 use crate::actor::{ActorRef, Mailbox, Method};
 use crate::task::remote::{Away, Failed, Fault, Strike, Terms};
 use crate::task::state::{STARTED, UNFORCIBLE};
-use crate::task::{Birth, Body, Outcome, Record, Slot, TaskHandle, TaskId, TaskState, discard};
+use crate::task::{Birth, Body, Host, Outcome, Record, Slot, TaskHandle, TaskId, TaskState, discard};
 
 /// A call's encoded arguments, or its decoded result.
 pub type Parcel = Box<dyn Any + Send>;
@@ -74,6 +75,16 @@ impl Body for RemoteCall {
 
     fn discard_output(&self) {
         self.slot.discard_output();
+    }
+
+    fn inspect_err(&self, look: &mut dyn FnMut(&dyn Display)) {
+        if let Some(inspect) = self.method.inspect_err {
+            self.slot.inspect_output(|value| inspect(&**value, look));
+        }
+    }
+
+    fn host(&self) -> Option<&Arc<Host>> {
+        Some(&self.ticket.home.host)
     }
 
     fn relay(&self, task: TaskId, strike: Strike) {

@@ -38,7 +38,7 @@ where
 {
     let mut options = blueprint.into_options().max_pending_calls(Semaphore::MAX_PERMITS);
     options.check(A::__SPEC, true)?;
-    let via = Via { options: Some(TaskOptions::gated(gate)), permit: None };
+    let via = Via::new(Some(TaskOptions::gated(gate)));
     options.settings.own_calls = Some(Arc::new(via));
     Ok(Held(options.open_unclaimed::<A>(&system.0, Origin::Factory(erase(factory))).launch()))
 }
@@ -83,7 +83,7 @@ impl AnyActor {
     /// A reference whose calls get `options`, if it is an `A`.
     pub fn reference<A: Actor>(&self, options: Option<TaskOptions>) -> Option<A::Ref> {
         let mut actor = self.0.is::<A>().then(|| ActorRef::new(Anchor::new(&self.0)))?;
-        actor.via = options.map(|options| Arc::new(Via { options: Some(options), permit: None }));
+        actor.via = options.map(|options| Arc::new(Via::new(Some(options))));
         Some(actor.into())
     }
 

@@ -53,6 +53,9 @@ impl Blueprint {
     pub fn new(options: &ActorOptions, spec: &Spec) -> Result<Self, SpawnError> {
         options.check(spec, true)?;
         let settings = &options.settings;
+        if settings.restart_window.is_some() {
+            return Err(SpawnError::LocalOnly { option: "max_restarts_within" });
+        }
         Ok(Self {
             name: settings.name.as_deref().map(str::to_owned),
             resources: settings.resources.clone(),

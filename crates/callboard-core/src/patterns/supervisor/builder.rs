@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::child::Child;
 use super::driver::Driver;
 use super::link::{Link, Owned};
-use super::policy::{Limit, Policy};
+use super::policy::Policy;
 use super::{ChildOptions, RestartPolicy, Strategy, Supervisor, SupervisorError};
-use crate::actor::{Actor, Event, ExitReason, SpawnError, Supervised};
-use crate::task::Host;
+use crate::actor::{Actor, Age, Event, ExitReason, Limit, Pool, SpawnError, Supervised};
+use crate::task::{Host, Scope};
 use crate::util::BoxError;
 
 /// A [`Supervisor`] that has not started. Dropping it ends its children.
@@ -20,12 +20,14 @@ pub struct SupervisorBuilder {
     strategy: Strategy,
     limit: Limit,
     children: Vec<(RestartPolicy, Child)>,
+    /// Of every actor in the tree, in the order that they start.
+    ages: Vec<Age>,
 }
 
 impl SupervisorBuilder {
     pub(super) fn new(strategy: Strategy) -> Self {
         let limit = Limit { restarts: 3, period: Duration::from_secs(5) };
-        Self { name: None, strategy, limit, children: Vec::new() }
+        Self { name: None, strategy, limit, children: Vec::new(), ages: Vec::new() }
     }
 
     /// The name that errors and logs show.
@@ -70,8 +72,42 @@ impl SupervisorBuilder {
         let ChildOptions { actor, restart, timeouts } = options.into();
         let permanent = restart == RestartPolicy::Permanent;
         let (child, reference) = Supervised::spawn(&actor, permanent, factory)?;
+        self.ages.push(child.age());
         self.children.push((restart, Child::Actor(child, timeouts)));
         Ok(reference)
+    }
+
+    /// Adds a [`Pool`] of `size` actors as one child.
+    ///
+    /// The pool restarts and replaces its own members, so its options may set `max_restarts`. It is
+    /// down, and counts against this supervisor's limit, only if none of them can start. A restart
+    /// that includes it gives every member a new state, and keeps the calls that wait.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ActorOptions::spawn_pool`](crate::ActorOptions::spawn_pool).
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    pub fn pool<A, E, Fut>(
+        &mut self,
+        options: impl Into<ChildOptions>,
+        size: usize,
+        factory: impl FnOnce() -> Fut + Clone + Send + 'static,
+    ) -> Result<Pool<A>, SpawnError>
+    where
+        A: Actor,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<A, E>> + Send + 'static,
+    {
+        let ChildOptions { actor, restart, timeouts } = options.into();
+        let permanent = restart == RestartPolicy::Permanent;
+        let (child, pool) = Supervised::spawn_pool(&actor, permanent, size, factory)?;
+        self.ages.push(child.age());
+        self.children.push((restart, Child::Actor(child, timeouts)));
+        Ok(pool)
     }
 
     /// Adds another supervisor as a child.
@@ -83,7 +119,8 @@ impl SupervisorBuilder {
     ///
     /// Outside a Tokio runtime.
     #[track_caller]
-    pub fn nest(&mut self, restart: RestartPolicy, supervisor: Self) {
+    pub fn nest(&mut self, restart: RestartPolicy, mut supervisor: Self) {
+        self.ages.append(&mut supervisor.ages);
         self.children.push((restart, Child::Supervisor(Owned(supervisor.spawn(true)))));
     }
 
@@ -104,7 +141,11 @@ impl SupervisorBuilder {
     ///
     /// Dropping the future stops the children, so a timeout around it leaves none running.
     pub async fn start(self) -> Result<Supervisor, SupervisorError> {
+        Age::declare(&self.ages);
         let link = self.spawn(false);
+        if let Some(scope) = Scope::starting() {
+            scope.keep(Arc::new(link.clone()));
+        }
         let mut guard = StopUnlessStarted(Some(&link));
         link.revive();
         match link.event(true).await {
@@ -143,7 +184,7 @@ impl Drop for StopUnlessStarted<'_> {
 
 impl fmt::Debug for SupervisorBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, strategy, limit, children } = self;
+        let Self { name, strategy, limit, children, .. } = self;
         let children: Vec<_> = children.iter().map(|(_, child)| child.to_string()).collect();
         f.debug_struct("SupervisorBuilder")
             .field("name", name)

@@ -5,8 +5,7 @@ use std::fmt;
 
 use super::child::Child;
 use super::link::Link;
-use super::policy::Limit;
-use crate::actor::ExitReason;
+use crate::actor::{ExitReason, Limit};
 
 /// Why a [`Supervisor`](super::Supervisor) did not start, or gave up later. Its text names the
 /// child at fault, and what happened to it.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use crate::actor::{Event, ExitReason};
+use crate::task::Scoped;
 
 #[derive(Clone)]
 pub(super) struct Link {
@@ -126,6 +127,16 @@ impl Link {
                 changes.changed().await.expect("this future holds a sender");
             }
         }
+    }
+}
+
+impl Scoped for Link {
+    fn is_over(&self) -> bool {
+        matches!(self.state.borrow().event, Some(Event::Ended(_)))
+    }
+
+    fn end(&self) {
+        self.stop(ExitReason::Stopped);
     }
 }
 

@@ -25,6 +25,7 @@ use crate::actor::ExitReason;
 /// alive, and runs, with or without a handle, until one of these:
 ///
 /// - It is [stopped](Self::stop), or no child is left.
+/// - An actor's factory or `on_start` started it, and that state has ended.
 /// - It passes its [limit of restarts](SupervisorBuilder::max_restarts), and stops its children.
 /// - A permanent child is [killed](crate::ActorRef::kill). Nothing can bring that one back, so the
 ///   supervisor stops the others, and its own parent cannot restart it.

@@ -1,12 +1,9 @@
 //! Whom to start and stop, and when to give up. It is handed the time, and touches no child.
 
-use std::collections::VecDeque;
-use std::time::Duration;
-
 use tokio::time::Instant;
 
 use super::{RestartPolicy, Strategy};
-use crate::actor::{Event, ExitReason};
+use crate::actor::{Event, ExitReason, Limit, Recent};
 
 /// Something to do before the next event. A number is a child's place in the order of starting.
 #[derive(Debug)]
@@ -36,18 +33,10 @@ enum Status {
     Gone,
 }
 
-/// At most `restarts` in any `period`.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Limit {
-    pub(super) restarts: u32,
-    pub(super) period: Duration,
-}
-
 pub(super) struct Policy {
     strategy: Strategy,
     limit: Limit,
-    /// When the restarts that still count took place, oldest first.
-    recent: VecDeque<Instant>,
+    recent: Recent,
     children: Vec<(RestartPolicy, Status)>,
     /// How many children are not gone.
     left: usize,
@@ -63,7 +52,7 @@ impl Policy {
         children: impl Iterator<Item = RestartPolicy>,
     ) -> Self {
         let children: Vec<_> = children.map(|policy| (policy, Status::Down)).collect();
-        let (recent, left) = (VecDeque::new(), children.len());
+        let (recent, left) = (Recent::default(), children.len());
         Self { strategy, limit, recent, children, left, cursor: 0, shutting_down: false }
     }
 
@@ -73,7 +62,7 @@ impl Policy {
 
     /// Starts the children, all of which are down, with no restart held against them.
     pub(super) fn start(&mut self) -> Vec<Step> {
-        self.recent.clear();
+        self.recent = Recent::default();
         self.start_from(0)
     }
 
@@ -103,7 +92,7 @@ impl Policy {
             }
             Event::Down(reason) => {
                 self.children[child].1 = Status::Down;
-                if self.allows_restart(now) {
+                if self.recent.allow(self.limit, now) {
                     self.restart(child)
                 } else {
                     vec![Step::GiveUp(child, reason)]
@@ -120,15 +109,6 @@ impl Policy {
                 self.go_past(child, None)
             }
         }
-    }
-
-    fn allows_restart(&mut self, now: Instant) -> bool {
-        if self.limit.restarts == u32::MAX {
-            return true;
-        }
-        while self.recent.pop_front_if(|then| now - *then >= self.limit.period).is_some() {}
-        self.recent.push_back(now);
-        self.recent.len() <= self.limit.restarts as usize
     }
 
     fn restart(&mut self, child: usize) -> Vec<Step> {
