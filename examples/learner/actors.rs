@@ -89,6 +89,7 @@ impl Player {
 #[callboard::actor]
 impl Player {
     /// Plays until the call is cancelled.
+    #[call(interruptible)]
     pub(crate) async fn play(&mut self, learner: LearnerRef) -> Result<(), TaskError> {
         let mut policy = Policy::default();
         loop {

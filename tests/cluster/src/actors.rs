@@ -193,7 +193,7 @@ impl Worker {
     }
 
     /// As `stand_again`, with files for notes, since a node that has lost its lease sends nothing.
-    #[call(retry)]
+    #[call(retry, interruptible)]
     pub async fn stand_on_disk(&mut self, dir: PathBuf) -> String {
         let file = |note| dir.join(format!("{note} {}", self.home()));
         let _left = Trace(file("left"));

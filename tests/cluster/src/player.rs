@@ -56,7 +56,7 @@ impl Player {
     }
 }
 
-#[callboard::actor(remote)]
+#[callboard::actor(remote, interruptible)]
 impl Player {
     /// Leaves the group that it is in, if any, and joins the one named `g`.
     pub async fn enter(&mut self, rank: usize, size: usize) -> Result<(), String> {

@@ -8,6 +8,7 @@ struct Rank(Communicator);
 
 #[callboard::actor]
 impl Rank {
+    #[call(interruptible)]
     async fn total(&mut self, part: u64) -> Result<u64, CollectiveError> {
         self.0.all_reduce(part, |a, b| a + b).await
     }

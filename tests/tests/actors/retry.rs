@@ -20,7 +20,7 @@ impl Worker {
         label
     }
 
-    #[call(retry)]
+    #[call(retry, interruptible)]
     async fn work_alone(&mut self, label: String, gate: Gate) -> String {
         self.work(label, gate).await
     }

@@ -43,6 +43,7 @@ impl Worker {
     }
 
     /// Holds the whole actor until `gate` opens, and says which actor that was.
+    #[call(interruptible)]
     pub(crate) async fn hold(&mut self, gate: Gate) -> ActorId {
         self.share(gate).await
     }

@@ -4,12 +4,12 @@ use proc_macro2::Span;
 use quote::format_ident;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Error, FnArg, Generics, Ident, ImplItemFn, Pat, PatType, Receiver, Result,
+    Attribute, Block, Error, FnArg, Generics, Ident, ImplItemFn, Pat, PatType, Receiver, Result,
     ReturnType, Safety, Signature, Type, Visibility, parse_quote,
 };
 
 use super::options::Options;
-use super::{Settings, types};
+use super::{Settings, risk, types};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -83,6 +83,8 @@ impl Call {
             .and(check_safety(signature))
             .and(call.check_types())
             .and(settings.remote.map_or(Ok(()), |_| call.check_remote()))
+            .and(call.check_atomic_output())
+            .and_then(|()| call.check_risk(&method.block, settings))
             .err();
         call
     }
@@ -107,7 +109,9 @@ impl Call {
     }
 
     fn check_options(&self) -> Result<()> {
-        let Options { blocking, cooperative, shielded, retry, stream, .. } = self.options;
+        let Options {
+            atomic, blocking, cooperative, interruptible, shielded, retry, stream, ..
+        } = self.options;
         let conflicts = [
             (
                 blocking.filter(|_| self.kind == Kind::Async),
@@ -127,9 +131,56 @@ impl Call {
                 "a stream must be able to wait for its reader: write `async fn`, or add `blocking`",
             ),
             (stream.and(retry), "a stream that ran again would repeat its items: remove `retry`"),
+            (
+                atomic.filter(|_| !self.exclusive),
+                "only a `&mut self` method has changes to put back: \
+                 write `&mut self`, or remove `atomic`",
+            ),
+            (
+                interruptible.filter(|_| self.kind != Kind::Async || !self.exclusive),
+                "only an `async fn(&mut self)` must say what a cancel does to the state: \
+                 remove `interruptible`",
+            ),
+            (
+                atomic.and(interruptible),
+                "a cancel either puts the state back or leaves it as it is: \
+                 remove `atomic` or `interruptible`",
+            ),
+            (
+                shielded.and(interruptible),
+                "a cancel does not drop a `shielded` method: remove `interruptible` or `shielded`",
+            ),
+            (
+                cooperative.and(interruptible),
+                "a cancel does not drop a `cooperative` method: \
+                 remove `interruptible` or `cooperative`",
+            ),
         ];
         let conflict = conflicts.into_iter().find_map(|(span, text)| Some(Error::new(span?, text)));
         conflict.map_or(Ok(()), Err)
+    }
+
+    fn check_atomic_output(&self) -> Result<()> {
+        // A stream's `output` is its item, which does not decide whether the call takes effect.
+        let returns = self.options.atomic.is_some() && self.options.stream.is_none();
+        if !returns || !types::is_parameter_or_projection(&self.output, &self.generics) {
+            return Ok(());
+        }
+        let message = "an `atomic` method is put back on an `Err`, and this type could hide one: \
+                       write the type out, or return a `Result<T, E>`";
+        Err(Error::new_spanned(&self.output, message))
+    }
+
+    fn check_risk(&self, body: &Block, settings: &Settings) -> Result<()> {
+        let Options { atomic, cooperative, interruptible, shielded, .. } = self.options;
+        let chosen = atomic.or(cooperative).or(interruptible).or(shielded).is_some();
+        // A mistake in the settings may have hidden an `interruptible`.
+        let exempt = chosen || settings.interruptible || !settings.complete;
+        if self.kind == Kind::Async && self.exclusive && !exempt {
+            risk::check(body)
+        } else {
+            Ok(())
+        }
     }
 
     fn check_group(&self, settings: &Settings) -> Result<()> {

@@ -3,6 +3,7 @@
 mod call;
 mod hook;
 mod options;
+mod risk;
 mod settings;
 mod types;
 

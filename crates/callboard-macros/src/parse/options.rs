@@ -6,8 +6,8 @@ use syn::{Attribute, Error, LitStr, Meta, Result, Token};
 
 use super::settings::set_once;
 
-const CHOICES: &str =
-    "`blocking`, `cooperative`, `shielded`, `retry`, `stream` or `group = \"name\"`";
+const CHOICES: &str = "`atomic`, `blocking`, `cooperative`, `interruptible`, `shielded`, \
+                       `retry`, `stream` or `group = \"name\"`";
 
 /// Each flag that is set holds the place where it was written.
 #[derive(Default)]
@@ -15,6 +15,7 @@ pub(crate) struct Options {
     pub(crate) atomic: Option<Span>,
     pub(crate) blocking: Option<Span>,
     pub(crate) cooperative: Option<Span>,
+    pub(crate) interruptible: Option<Span>,
     pub(crate) shielded: Option<Span>,
     pub(crate) retry: Option<Span>,
     pub(crate) stream: Option<Span>,
@@ -37,6 +38,7 @@ impl Options {
                 "atomic" => &mut self.atomic,
                 "blocking" => &mut self.blocking,
                 "cooperative" => &mut self.cooperative,
+                "interruptible" => &mut self.interruptible,
                 "shielded" => &mut self.shielded,
                 "retry" => &mut self.retry,
                 "stream" => &mut self.stream,

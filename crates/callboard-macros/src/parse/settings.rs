@@ -20,7 +20,9 @@ pub(crate) struct Settings {
     pub(crate) groups: Vec<Group>,
     /// Where `remote` was written, if it was.
     pub(crate) remote: Option<Span>,
-    /// False if a mistake ended the parsing, so that `groups` may lack some.
+    /// Whether the author accepts that a cancel drops any method at any await.
+    pub(super) interruptible: bool,
+    /// False if a mistake ended the parsing, so that later settings are missing.
     pub(super) complete: bool,
 }
 
@@ -32,7 +34,7 @@ pub(crate) struct Group {
 impl Settings {
     pub(crate) fn parse(arguments: TokenStream, mistakes: &mut Mistakes) -> Self {
         let (mut krate, mut max_concurrency, mut groups) = (None, None, Vec::new());
-        let mut remote = None;
+        let (mut remote, mut interruptible) = (None, None);
         let parser = syn::meta::parser(|meta| {
             if meta.path.is_ident("max_concurrency") {
                 set_once(&mut max_concurrency, limit(&meta, "max_concurrency")?, &meta)
@@ -40,19 +42,28 @@ impl Settings {
                 parse_groups(&meta, &mut groups)
             } else if meta.path.is_ident("remote") {
                 set_once(&mut remote, meta.path.span(), &meta)
+            } else if meta.path.is_ident("interruptible") {
+                set_once(&mut interruptible, (), &meta)
             } else if meta.path.is_ident("crate") {
                 let path = meta.value().and_then(Path::parse_mod_style);
                 let path = path.map_err(|_| meta.error("write `crate = path::to::callboard`"))?;
                 set_once(&mut krate, path.into_token_stream(), &meta)
             } else {
                 Err(meta.error(
-                    "unknown setting: write `max_concurrency = 8`, `group(name = 8)`, `remote` or \
-                     `crate = path`, and give the others to `ActorOptions`",
+                    "unknown setting: write `max_concurrency = 8`, `group(name = 8)`, `interruptible`, \
+                     `remote` or `crate = path`, and give the others to `ActorOptions`",
                 ))
             }
         });
         let complete = mistakes.note(parser.parse2(arguments)).is_some();
-        Self { krate: krate.unwrap_or_else(find_crate), max_concurrency, groups, remote, complete }
+        Self {
+            krate: krate.unwrap_or_else(find_crate),
+            max_concurrency,
+            groups,
+            remote,
+            interruptible: interruptible.is_some(),
+            complete,
+        }
     }
 }
 

@@ -4,9 +4,12 @@ use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Error, GenericArgument, Lifetime, ParenthesizedGenericArguments, PathArguments, PathSegment,
-    Receiver, ReceiverKind, Result, TraitBound, Type, TypeFnPtr, TypeImplTrait, TypeReference,
+    Error, GenericArgument, Generics, Lifetime, ParenthesizedGenericArguments, PathArguments,
+    PathSegment, Receiver, ReceiverKind, Result, TraitBound, Type, TypeFnPtr, TypeImplTrait,
+    TypeReference,
 };
+
+use crate::tokens::identifiers;
 
 /// `ty` without parentheses, or the invisible ones that `macro_rules!` puts around a `$type`.
 pub(super) fn bare(ty: &Type) -> &Type {
@@ -28,6 +31,17 @@ pub(super) fn emitted(ty: &Type) -> Option<&Type> {
     let PathArguments::AngleBracketed(arguments) = &segment.arguments else { return None };
     let GenericArgument::Type(item) = arguments.args.first()? else { return None };
     Some(item)
+}
+
+/// Whether `ty` is a type parameter of `generics`, or an associated type that depends on one.
+pub(super) fn is_parameter_or_projection(ty: &Type, generics: &Generics) -> bool {
+    let Type::Path(ty) = bare(ty) else { return false };
+    let names = match ty.qself {
+        Some(_) => identifiers(ty),
+        None if ty.path.leading_colon.is_some() => return false,
+        None => ty.path.segments.iter().take(1).map(|it| it.ident.clone()).collect(),
+    };
+    generics.type_params().any(|it| names.contains(&it.ident))
 }
 
 /// Tells `&mut self` from `&self`, and refuses every other receiver.

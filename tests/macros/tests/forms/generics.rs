@@ -50,7 +50,7 @@ where
         self.0.extend(other.0.clone());
     }
 
-    #[call(stream)]
+    #[call(stream, interruptible)]
     async fn drain(&mut self, out: Emitter<(K, V)>) {
         for entry in std::mem::take(&mut self.0) {
             out.send(entry).await;
