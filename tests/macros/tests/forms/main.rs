@@ -2,12 +2,14 @@
 
 #![deny(warnings)]
 
+mod cancels;
 mod conditional;
 mod generics;
 mod hooks;
 mod hygiene;
 mod kinds;
 mod limits;
+mod not_at_risk;
 mod reference;
 mod signatures;
 mod sqlite;
