@@ -88,7 +88,7 @@ impl Player {
 
 #[callboard::actor]
 impl Player {
-    /// Plays until the call is cancelled.
+    /// Plays until the call is cancelled. The counts are whole at each await, and should stay.
     #[call(interruptible)]
     pub(crate) async fn play(&mut self, learner: LearnerRef) -> Result<(), TaskError> {
         let mut policy = Policy::default();
