@@ -50,6 +50,14 @@ pub(crate) async fn unless<T>(
     }
 }
 
+/// Awaits `future`, or waits for ever if there is none.
+pub(crate) async fn maybe<F: Future>(future: Option<F>) -> F::Output {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
+    }
+}
+
 /// Blocks this thread on a future that needs no runtime. Panics in async code.
 #[track_caller]
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {

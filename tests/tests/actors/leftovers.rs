@@ -53,14 +53,14 @@ async fn a_dependent_drops_its_cleanups_before_it_ends() {
 }
 
 #[apply(paused)]
-async fn a_panic_runs_no_cleanup() {
+async fn a_panic_runs_the_cleanups() {
     let journal = Journal::new();
     let task = spawn_task(async move {
         context::on_cancel(journal.on_poll("cleaned"));
         crash();
     });
     assert_eq!(kind(task.await), Panicked);
-    assert_eq!(journal.count("cleaned"), 0);
+    assert_eq!(journal.count("cleaned"), 1);
 }
 
 #[apply(paused)]

@@ -10,6 +10,7 @@
 
 mod after;
 mod after_ends;
+mod atomic;
 mod auto_traits;
 mod backlog;
 mod cancel_again;
@@ -39,6 +40,7 @@ mod mailbox;
 mod model;
 mod names;
 mod options;
+mod panics;
 mod parentage;
 mod ranks;
 mod references;
@@ -54,5 +56,8 @@ mod shield;
 mod shutdown;
 mod stop;
 mod stop_order;
+mod stop_pace;
+mod succession;
 mod tripwires;
+mod unseen;
 mod wait;

@@ -317,7 +317,7 @@ async fn an_heir_that_came_free_and_is_stopping_can_still_call_older_actors() {
     let (store, journal) = (spawn(Runner), Journal::new());
     let named = ActorOptions::new().name("service");
     let first = named.spawn(Runner).unwrap();
-    drop(first.cooperative(sleep(160 * SECOND)));
+    drop(first.cooperative(sleep(130 * SECOND)));
     first.stop();
     let plan = Plan::new(Journal::new()).on_stop(move || {
         let store = store.clone();
@@ -332,7 +332,7 @@ async fn an_heir_that_came_free_and_is_stopping_can_still_call_older_actors() {
         .on_stop(move || {
             let heir = heir.clone();
             async move {
-                sleep(20 * SECOND).await;
+                sleep(10 * SECOND).await;
                 heir.stop();
                 Ok(())
             }

@@ -1,9 +1,13 @@
 //! Waiting for some of many tasks.
 
+use std::cell::Cell;
+use std::future::poll_fn;
 use std::time::Duration;
 
-use callboard::{TaskHandle, TaskState, cancel, spawn, spawn_task, wait};
-use callboard_tests::{Counter, HOUR, SECOND, apply, both_schedulers, crash, forever, paused};
+use callboard::{TaskHandle, TaskState, as_ended, cancel, spawn, spawn_task, wait};
+use callboard_tests::{Counter, Gate, HOUR, SECOND, apply, both_schedulers, crash, forever, now, paused};
+use futures::FutureExt;
+use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
 /// Tasks that each sleep for a number of seconds, and return it.
@@ -83,4 +87,36 @@ async fn it_takes_many_calls_and_every_kind_of_handle() {
 async fn it_gives_no_more_than_the_count_when_more_have_ended() {
     let (ended, rest) = wait([(); 3].map(TaskHandle::ready).into(), 1, None).await;
     assert_eq!((ended.len(), rest.len()), (1, 2));
+}
+
+#[apply(both_schedulers)]
+async fn as_ended_gives_each_task_once_in_the_order_that_they_end() {
+    let gates = [(); 3].map(|()| Gate::new());
+    let mut tasks = as_ended(gates[..2].iter().map(|gate| spawn_task(gate.pass())));
+    let last = spawn_task(gates[2].pass());
+    let id = last.id();
+    tasks.push(last);
+    assert!(now(tasks.next()).is_none());
+    gates[2].open();
+    assert_eq!((tasks.next().await.unwrap().id(), tasks.len()), (id, 2));
+    for gate in &gates[..2] {
+        gate.open();
+        tasks.next().await.unwrap().await.unwrap();
+    }
+    assert!(tasks.is_empty() && tasks.next().await.is_none());
+}
+
+#[apply(both_schedulers)]
+async fn joining_many_ended_handles_polls_each_a_bounded_number_of_times() {
+    const TASKS: usize = 50_000;
+    let polls = Cell::new(0);
+    let counted = |n| {
+        let (mut handle, polls) = (TaskHandle::ready(n), &polls);
+        poll_fn(move |cx| {
+            polls.set(polls.get() + 1);
+            handle.poll_unpin(cx)
+        })
+    };
+    assert_eq!(join_all((0..TASKS).map(counted)).await.len(), TASKS);
+    assert!(polls.get() < 2 * TASKS, "{} polls", polls.get());
 }

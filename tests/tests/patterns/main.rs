@@ -5,10 +5,13 @@
 mod feeds;
 mod pool_calls;
 mod pool_life;
+mod pool_members;
 mod pool_races;
+mod starts;
 mod streams;
 mod support;
 mod timer_life;
 mod timer_ticks;
 mod topic_delivery;
 mod topic_life;
+mod winding_down;

@@ -142,11 +142,13 @@ async fn only_the_keys_of_a_dead_member_move() {
 }
 
 #[apply(both_schedulers)]
-async fn a_broadcast_reaches_each_living_member_once() {
+async fn a_broadcast_reaches_each_member_once_and_no_dead_one() {
     let pool = plain_pool(3).await;
-    pool.members()[1].kill();
+    let dead = pool.members().remove(1);
+    dead.kill();
     let ids = try_join_all(pool.broadcast(|member| member.hold(open_gate()))).await.unwrap();
-    assert_eq!(ids, [pool.members()[0].id(), pool.members()[2].id()]);
+    assert_eq!(ids, pool.members().iter().map(|member| member.id()).collect::<Vec<_>>());
+    assert_eq!((distinct(&ids), ids.contains(&dead.id())), (3, false));
 }
 
 #[apply(both_schedulers)]

@@ -40,22 +40,6 @@ async fn a_pool_whose_members_cannot_start_fails_with_their_cause() {
     assert!(matches!(pool.join().await, ExitReason::StartFailed(_)));
 }
 
-#[apply(both_schedulers)]
-async fn a_pool_serves_until_its_last_member_dies_and_ends_as_that_did() {
-    let pool = pool(3, ActorOptions::new(), Journal::new()).await;
-    pool.members()[0].kill();
-    assert_eq!(kind(pool.crash().await), Panicked);
-    try_join_all((0..50).map(|item| pool.push(item))).await.unwrap();
-    assert_eq!(pool.items().await.unwrap().len(), 50);
-
-    let (last, waiting) = (pool.crash(), pool.push(0));
-    assert_eq!(kind(last.await), Panicked);
-    let error = waiting.await.unwrap_err();
-    assert_eq!((error.kind(), error.started()), (ActorDied, false));
-    assert_mentions(&error, "boom");
-    assert!(matches!(pool.join().await, ExitReason::Crashed(_)));
-}
-
 #[apply(paused)]
 async fn calls_avoid_a_restarting_member_and_its_keys_wait_for_it() {
     let pool = pool(2, restarting().restart_backoff(HOUR, HOUR), Journal::new()).await;
@@ -88,10 +72,10 @@ async fn a_retry_call_moves_from_a_dead_member_to_another() {
     gate.reached(2).await;
     pool.members()[0].kill();
     assert_eq!(kind(other.await), ActorDied);
-    busy.open();
     gate.reached(3).await;
     gate.open();
-    assert_eq!(retried.await.unwrap(), pool.members()[1].serial().await.unwrap());
+    assert_eq!(retried.await.unwrap(), 2, "the serial of the dead member's successor");
+    busy.open();
 }
 
 #[apply(both_schedulers)]

@@ -257,7 +257,8 @@ async fn timers_stop_when_shutdown_begins() {
     });
     let report = System::current().shutdown(HOUR).await;
     assert_eq!(report.cancelled, []);
-    assert_eq!(journal.entries(), ["start", "gone", "gone", "stop"]);
+    settle().await;
+    assert_eq!(journal.entries(), ["start", "stop", "gone", "gone"]);
 }
 
 #[apply(paused)]

@@ -2,9 +2,10 @@
 
 use callboard::{ActorOptions, System, Topic, cancel, context, spawn_task};
 use callboard_tests::{
-    Gate, Journal, Logs, Panic, apply, assert_mentions, both_schedulers, crash, paused,
+    Gate, Journal, Logs, Panic, SECOND, apply, assert_mentions, both_schedulers, crash, paused,
 };
 use futures::future::try_join_all;
+use tokio::time::sleep;
 
 use crate::support::{WorkerRef, pool, worker, worker_with};
 
@@ -64,14 +65,14 @@ async fn a_slow_subscriber_loses_its_oldest_messages_and_holds_up_nobody() {
 }
 
 #[apply(both_schedulers)]
-async fn the_default_limit_is_1024_and_a_lower_one_applies_from_the_next_message() {
+async fn no_message_is_lost_by_default_and_a_limit_applies_from_the_next_message() {
     let (topic, worker) = (Topic::new(), worker(Journal::new()));
     let subscription = topic.subscribe(&worker, WorkerRef::push);
     let gate = worker.occupy().await;
     for item in 0..2000 {
         topic.publish(item);
     }
-    assert_eq!(worker.pending_calls(), 1024);
+    assert_eq!(worker.pending_calls(), 2000);
     subscription.set_limit(1);
     topic.publish(2000);
     gate.open();
@@ -92,7 +93,7 @@ async fn a_message_that_is_being_handled_is_not_pushed_out() {
 }
 
 #[apply(paused)]
-async fn what_a_full_mailbox_refuses_is_counted_and_not_logged() {
+async fn what_a_full_mailbox_refuses_is_counted_and_logged() {
     let logs = Logs::capture();
     let worker = worker_with(&ActorOptions::new().max_pending_calls(2), Journal::new());
     let topic = Topic::new();
@@ -102,17 +103,20 @@ async fn what_a_full_mailbox_refuses_is_counted_and_not_logged() {
     assert_eq!([1, 2, 3, 4, 5, 6].map(|item| topic.publish(item)), [1, 1, 0, 0, 0, 0]);
     gate.open();
     let items = worker.reserve().await.unwrap().call(WorkerRef::items).await.unwrap();
-    assert_eq!((items, subscription.missed(), logs.warnings()), (vec![1, 2], 4, vec![]));
+    assert_eq!((items, subscription.missed()), (vec![1, 2], 4));
+    assert_mentions(&logs.warnings()[0], "is full");
 }
 
 #[apply(paused)]
-async fn refusals_are_not_logged_after_the_publisher_has_spent_its_budget() {
+async fn a_flood_of_refused_messages_takes_a_few_lines_of_the_log() {
     let logs = Logs::capture();
     let worker = worker_with(&ActorOptions::new().max_pending_calls(1), Journal::new());
     let topic = Topic::new();
     topic.subscribe(&worker, WorkerRef::push);
     let accepted: usize = (0..5000).map(|item| topic.publish(item)).sum();
-    assert_eq!((accepted, logs.warnings().len()), (1, 0));
+    sleep(2 * SECOND).await;
+    assert_eq!((accepted, logs.warnings().len()), (1, 4));
+    assert_mentions(&logs.warnings()[3], "4996 more");
 }
 
 #[apply(both_schedulers)]

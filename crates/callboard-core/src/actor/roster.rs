@@ -170,9 +170,9 @@ impl Roster {
     fn tend(&self, staff: &mut Staff, pool: &Mailbox, index: usize) -> bool {
         let seat = &mut staff.seats[index];
         let old = seat.member.0.clone();
-        let (refusal, is_running) = {
+        let (refusal, is_running, is_over) = {
             let life = &old.lock().life;
-            (life.refusal(), life.phase() == Phase::Running)
+            (life.refusal(), life.phase() == Phase::Running, life.exit().is_some())
         };
         if is_running || matches!(refusal, Some(ExitReason::Crashed(_))) {
             discard(seat.failure.take());
@@ -184,7 +184,7 @@ impl Roster {
             ExitReason::Crashed(_) => seat.backoff.after_crash(Duration::ZERO).max(AFTER_CRASH),
             _ => Duration::ZERO,
         };
-        if matches!(reason, ExitReason::StartFailed(_) | ExitReason::Shutdown) {
+        if is_over && matches!(reason, ExitReason::StartFailed(_) | ExitReason::Shutdown) {
             discard(seat.failure.replace(reason.clone()));
         }
         if reason != ExitReason::Shutdown && pool.lock().life.exit().is_none() {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::life::Phase;
 use super::mailbox::Inner;
@@ -22,7 +22,7 @@ use super::reference::Anchor;
 use super::{Actor, ActorRef, Mailbox, Permit, WeakRef};
 use crate::task::state::{FAILING, LATE};
 use crate::task::{Failure, Record, TaskErrorKind, TaskRef, cancel_all};
-use crate::util::unless;
+use crate::util::{maybe, unless};
 
 /// How long a late errand may outlast the earlier calls. It may itself be waiting for an errand.
 const LATE_LIMIT: Duration = Duration::from_secs(5);
@@ -36,17 +36,19 @@ enum Welcome<A> {
 }
 
 impl<A: Actor> WeakRef<A> {
-    /// Hands `call` a reference, if the actor takes an errand now.
+    /// Hands `call` a reference, if the actor takes a published message now. Messages are no
+    /// reason to let in more of their kind.
     pub(crate) fn if_wanted<T>(&self, call: impl FnOnce(&A::Ref) -> T, is_shut: bool) -> Option<T> {
-        match self.welcome(is_shut) {
+        match self.welcome(is_shut, |call| !call.is_errand()) {
             Welcome::Yes(actor) => Some(call(&actor.into())),
             Welcome::Late(permit) => Some(permit.call(call)),
             Welcome::No(_) => None,
         }
     }
 
-    /// `is_shut` says whether a shutdown has begun that ends this kind of errand.
-    fn welcome(&self, is_shut: bool) -> Welcome<A> {
+    /// `is_shut` says whether a shutdown has begun that ends this kind of errand, and `may_wait`
+    /// which calls it is let in late for.
+    fn welcome(&self, is_shut: bool, may_wait: fn(&Record) -> bool) -> Welcome<A> {
         let mailbox = self.mailbox();
         let actor = || ActorRef::with_via(Anchor::new(mailbox), self.via.clone());
         let mut inner = mailbox.lock();
@@ -58,7 +60,7 @@ impl<A: Actor> WeakRef<A> {
         if is_wanted && inner.life.is_open() && !is_shut {
             return Welcome::Yes(actor());
         }
-        if mailbox.waiting_for_errands(&inner).is_some() && mailbox.take_place(&mut inner) {
+        if mailbox.waiting_for_errands(&inner, may_wait).is_some() && mailbox.take_place(&mut inner) {
             let actor = actor();
             drop(inner);
             return Welcome::Late(Permit::new(&actor, true));
@@ -69,17 +71,24 @@ impl<A: Actor> WeakRef<A> {
     /// Waits until the actor takes an errand and has room for it, without keeping it alive. That
     /// may be never. A hook or an errand can still hand out a reference, and a supervisor can bring
     /// back an actor that was stopped.
-    pub(crate) async fn reserve_when_wanted(&self, is_shut: impl Fn() -> bool) -> Permit<A> {
+    ///
+    /// A timer gives its `period`. A shutdown ends its errands, but may yet bring a call that needs
+    /// one, so it then looks again that often.
+    pub(crate) async fn reserve_when_wanted(&self, period: Option<Duration>) -> Permit<A> {
+        let shut_period = || period.filter(|_| self.mailbox().host.is_closing());
         loop {
             let changed = self.mailbox().changed.notified();
-            match self.welcome(is_shut()) {
+            match self.welcome(shut_period().is_some(), |_| true) {
                 Welcome::Yes(actor) => match reserve_uncounted(actor).await {
-                    Some(permit) if !is_shut() => return permit,
+                    Some(permit) if shut_period().is_none() => return permit,
                     _ => {}
                 },
                 Welcome::Late(permit) => return permit,
-                Welcome::No(Some(call)) => _ = unless(changed, TaskRef::new(&call).ended()).await,
-                Welcome::No(None) => changed.await,
+                Welcome::No(call) => {
+                    let call = call.as_ref().map(TaskRef::new);
+                    let ended = maybe(call.as_ref().map(TaskRef::ended));
+                    unless(changed, unless(ended, maybe(shut_period().map(sleep)))).await;
+                }
             }
         }
     }
@@ -122,11 +131,11 @@ impl Mailbox {
     }
 
     /// An accepted call that may be waiting for an errand. One that runs alone could not get it.
-    fn waiting_for_errands(&self, inner: &Inner) -> Option<Record> {
+    fn waiting_for_errands(&self, inner: &Inner, test: fn(&Record) -> bool) -> Option<Record> {
         if inner.queue.lanes().next().is_none() || self.is_proxy() {
             return None;
         }
-        self.find_live_call(inner, |call| call.body.lane().is_some() && !call.state.load().has(LATE))
+        self.find_live_call(inner, |call| call.body.lane().is_some() && !call.state.load().has(LATE) && test(call))
     }
 
     /// Marks `call` as late, and sees to it that it does not keep the actor from ending.
@@ -134,7 +143,7 @@ impl Mailbox {
     pub(super) fn limit_late_call(self: &Arc<Self>, call: &Record) {
         call.state.set(LATE);
         let (this, call) = (self.clone(), TaskRef::new(call));
-        let earlier = move || this.waiting_for_errands(&this.lock());
+        let earlier = move || this.waiting_for_errands(&this.lock(), |_| true);
         self.host.chore(async move {
             let earlier_calls = async {
                 while let Some(earlier) = earlier() {

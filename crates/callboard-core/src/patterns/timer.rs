@@ -58,7 +58,7 @@ impl<A: Actor> ActorRef<A> {
     ) -> Timer {
         self.set_timer(|clock| async move {
             reach(clock.set_at.checked_add(delay)).await;
-            clock.fire(call).await;
+            clock.fire(delay.max(Duration::from_millis(100)), call).await;
         })
     }
 
@@ -95,7 +95,7 @@ impl<A: Actor> ActorRef<A> {
             let mut due = clock.set_at.checked_add(period);
             loop {
                 let tick = reach(due).await;
-                clock.fire(&mut call).await;
+                clock.fire(period, &mut call).await;
                 due = next_tick(tick, period, Instant::now());
             }
         })
@@ -124,8 +124,8 @@ struct Clock<A> {
 
 impl<A: Actor> Clock<A> {
     /// Makes the call, and waits until it has ended.
-    async fn fire<R>(&self, call: impl FnOnce(&A::Ref) -> TaskHandle<R>) {
-        let permit = self.actor.reserve_when_wanted(|| self.courier.actor.host.is_closing()).await;
+    async fn fire<R>(&self, period: Duration, call: impl FnOnce(&A::Ref) -> TaskHandle<R>) {
+        let permit = self.actor.reserve_when_wanted(Some(period)).await;
         if let Some(call) = self.courier.send(|| permit.call(call)) {
             call.ended().await;
         }

@@ -77,7 +77,7 @@ impl<A: Actor> ActorRef<A> {
         courier.spawn(async move {
             let reason = ended.await;
             // Unlike a timer, it goes on during shutdown: it makes only one call.
-            let permit = watcher.reserve_when_wanted(|| false).await;
+            let permit = watcher.reserve_when_wanted(None).await;
             sender.send(|| permit.call(|watcher| call(watcher, reason)));
         });
         Watch(Hold::new(courier))
