@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use crate::children::Stop;
 use crate::state::{Settings, State};
 use crate::{InstallError, Shutdown, Signal, lock, sys};
 
 const DEFAULT_DEBOUNCE: Duration = Duration::from_millis(50);
 
 static INSTALLED: OnceLock<Arc<State>> = OnceLock::new();
-/// Held while `INSTALLED` is filled, which can fail and so cannot be left to the `OnceLock`.
-static INSTALLING: Mutex<()> = Mutex::new(());
+/// Held while `INSTALLED` is filled, which can fail and so cannot be left to the `OnceLock`. It says
+/// whether [`on_exit`] is registered, which a failed install cannot take back.
+static INSTALLING: Mutex<bool> = Mutex::new(false);
 
 /// The settings of a [`Shutdown`], made by [`Shutdown::builder`].
 ///
@@ -72,7 +74,7 @@ impl ShutdownBuilder {
     /// setting that was not chosen agrees with anything. [`InstallError::Os`] if the operating
     /// system refuses a resource, after which installing can be tried again.
     pub fn install(self) -> Result<Shutdown, InstallError> {
-        let _installing = lock(&INSTALLING);
+        let mut has_exit_hook = lock(&INSTALLING);
         if let Some(state) = INSTALLED.get() {
             self.agree_with(&state.settings)?;
             return Ok(Shutdown::new(Arc::clone(state)));
@@ -82,7 +84,10 @@ impl ShutdownBuilder {
             debounce: self.debounce.unwrap_or(DEFAULT_DEBOUNCE),
             signals: self.signals.unwrap_or_else(|| Signal::ALL.into()),
         };
-        sys::at_exit(yield_to_forced_exit).map_err(InstallError::Os)?;
+        if !*has_exit_hook {
+            sys::at_exit(on_exit).map_err(InstallError::Os)?;
+            *has_exit_hook = true;
+        }
         let state = State::start(settings).map_err(InstallError::Os)?;
         Ok(Shutdown::new(Arc::clone(INSTALLED.get_or_init(|| state))))
     }
@@ -116,10 +121,12 @@ fn list(signals: &BTreeSet<Signal>) -> String {
     format!("[{}]", signals.iter().map(Signal::to_string).collect::<Vec<_>>().join(", "))
 }
 
-/// Keeps an ordinary exit from overtaking a forced one. Otherwise a `main` that waits for a child
-/// would wake when the child is killed, and could report success.
-extern "C" fn yield_to_forced_exit() {
+/// Runs when `main` returns or the program calls `exit`.
+extern "C" fn on_exit() {
     if let Some(state) = INSTALLED.get() {
+        // A `main` that waits for a child wakes when a forced exit kills it, and could report success.
         state.exit_if_forced();
+        // An exit drops no guard that another thread, a static or a caller of `exit` holds.
+        state.children.stop(Stop::Kill);
     }
 }

@@ -137,7 +137,7 @@ impl Shutdown {
     /// Passes the shutdown on to the child process with the id `pid`.
     ///
     /// The child is sent SIGTERM when the shutdown begins, or now if it has begun. It is sent
-    /// SIGKILL when the exit is forced or the guard is dropped, so wait for it first. If it leads a
+    /// SIGKILL when the program exits or the guard is dropped, so wait for it first. If it leads a
     /// process group, the signals go to the whole group. Once it has been waited for, none is sent.
     ///
     /// ```no_run

@@ -10,10 +10,11 @@
 //!    kind of foreign code that they run is the token's wakers, if the timer has to fire it.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use tokio_util::sync::CancellationToken;
 use tracing::subscriber::NoSubscriber;
@@ -50,6 +51,8 @@ pub(crate) struct State {
     pub(crate) running: Arc<Running>,
     /// Relaxed is enough: the first signal is counted before the steps below publish it.
     signal_count: AtomicUsize,
+    /// Whether the install succeeded. The logger, the timer and the reporter end if it did not.
+    installed: OnceLock<bool>,
     first_signal: OnceLock<(Signal, Instant)>,
     /// The grace period runs from here.
     begun: OnceLock<(Reason, Instant)>,
@@ -59,7 +62,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    /// Starts the threads. The listener comes last, so that a failure leaves signals as they were.
+    /// Starts the threads. After a failure, none is left and signals are as they were.
     pub(crate) fn start(settings: Settings) -> io::Result<Arc<Self>> {
         let state = Arc::new(Self {
             settings,
@@ -67,26 +70,41 @@ impl State {
             children: Arc::default(),
             running: Arc::default(),
             signal_count: AtomicUsize::new(0),
+            installed: OnceLock::new(),
             first_signal: OnceLock::new(),
             begun: OnceLock::new(),
             released: OnceLock::new(),
             forced: OnceLock::new(),
         });
-        state.spawn("shutdown-logger", Self::run_logger)?;
-        state.spawn("shutdown-timer", Self::run_timer)?;
-        state.spawn("shutdown-report", Self::run_reporter)?;
-        let listener = Arc::clone(&state);
-        sys::listen(&state.settings.signals, move |signal| listener.on_signal(signal))?;
-        Ok(state)
+        let mut threads = Vec::new();
+        let outcome = state.spawn_all(&mut threads);
+        state.installed.get_or_init(|| outcome.is_ok());
+        if outcome.is_err() {
+            // Joined, so that another try finds their resources free.
+            for thread in threads {
+                drop(thread.join());
+            }
+        }
+        outcome.map(|()| state)
     }
 
-    fn spawn(self: &Arc<Self>, name: &str, run: fn(&Self)) -> io::Result<()> {
+    /// The listener comes last, since it is the one step that cannot be undone.
+    fn spawn_all(self: &Arc<Self>, threads: &mut Vec<JoinHandle<()>>) -> io::Result<()> {
+        threads.push(self.spawn("shutdown-logger", Self::run_logger)?);
+        threads.push(self.spawn("shutdown-timer", Self::run_timer)?);
+        threads.push(self.spawn("shutdown-report", Self::run_reporter)?);
+        let listener = Arc::clone(self);
+        sys::listen(&self.settings.signals, move |signal| listener.on_signal(signal))
+    }
+
+    fn spawn(self: &Arc<Self>, name: &str, run: fn(&Self)) -> io::Result<JoinHandle<()>> {
         let state = Arc::clone(self);
         thread::Builder::new().name(name.into()).spawn(move || {
             sys::survive_failed_writes();
-            run(&state);
-        })?;
-        Ok(())
+            if *state.installed.wait() {
+                run(&state);
+            }
+        })
     }
 
     pub(crate) fn trigger(&self) {

@@ -25,11 +25,13 @@ pub(crate) fn listen(
     let mask: SigSet = signals.iter().copied().map(to_os).collect();
     let (ready, outcome) = mpsc::sync_channel(1);
     // A handler cannot be taken back, so the thread that serves it has to exist first.
-    thread::Builder::new().name("shutdown-signal".into()).spawn(move || {
-        let mut incoming = match catch(mask) {
+    let listener = thread::Builder::new().name("shutdown-signal".into()).spawn(move || {
+        let mut incoming = match Signals::new(mask.iter().map(|signal| signal as i32)) {
             Ok(incoming) => incoming,
             Err(error) => return drop(ready.send(Err(error))),
         };
+        // Only now that they have handlers: the process may have inherited them as blocked.
+        unblock(mask);
         drop(ready.send(Ok(())));
         for number in &mut incoming {
             if let Some(&signal) = signals.iter().find(|&&it| to_os(it) as i32 == number) {
@@ -37,16 +39,18 @@ pub(crate) fn listen(
             }
         }
     })?;
-    outcome.recv().map_err(io::Error::other)??;
+    if let Err(error) = outcome.recv().map_err(io::Error::other).flatten() {
+        drop(listener.join());
+        return Err(error);
+    }
     // Threads and children that the caller starts would otherwise inherit a blocked signal.
-    Ok(mask.thread_unblock()?)
+    unblock(mask);
+    Ok(())
 }
 
-/// Sets the handlers, and only then lets in what the process may have inherited as blocked.
-fn catch(mask: SigSet) -> io::Result<Signals> {
-    let incoming = Signals::new(mask.iter().map(|signal| signal as i32))?;
-    mask.thread_unblock()?;
-    Ok(incoming)
+fn unblock(mask: SigSet) {
+    // This fails only for an unknown way of changing the mask.
+    let _ = mask.thread_unblock();
 }
 
 fn to_os(signal: Signal) -> OsSignal {

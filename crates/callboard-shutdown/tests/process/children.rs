@@ -36,7 +36,8 @@ fn a_child_is_terminated_even_if_the_program_exits_at_once() {
         let shutdown = Shutdown::install().unwrap();
         let _guard = shutdown.register_child(shell("read _").spawn().unwrap().id()).unwrap();
         await_shutdown(&shutdown);
-        process::exit(0);
+        // Unlike `process::exit`, this kills no child, so only the SIGTERM can have ended it.
+        signal_hook::low_level::exit(0);
     });
     program.expect("ready");
     program.send(SIGINT);
@@ -96,6 +97,16 @@ fn dropping_the_guard_kills_a_child_that_still_runs() {
         assert_eq!(child.wait().unwrap().signal(), Some(SIGKILL as i32));
     });
     program.exits_with(0);
+}
+
+#[test]
+fn an_exit_that_drops_no_guard_kills_the_child_and_keeps_its_status() {
+    let program = Program::start(|| {
+        let shutdown = Shutdown::install().unwrap();
+        let _guard = shutdown.register_child(shell("read _").spawn().unwrap().id()).unwrap();
+        process::exit(3);
+    });
+    program.exits_with(3);
 }
 
 #[test]

@@ -126,8 +126,7 @@ fn a_signal_that_was_not_chosen_keeps_its_default_action() {
 #[test]
 fn an_install_that_the_system_refuses_can_be_tried_again() {
     let program = Program::start(|| {
-        setrlimit(Resource::Nofile, Rlimit { current: Some(32), maximum: Some(32) }).unwrap();
-        let files: Vec<_> = iter::from_fn(|| File::open("/dev/null").ok()).collect();
+        let files = use_up_files();
         let error = Shutdown::install().unwrap_err().to_string();
         assert!(error.starts_with("cannot listen for shutdown signals: Too many open"), "{error}");
         drop(files);
@@ -136,4 +135,28 @@ fn an_install_that_the_system_refuses_can_be_tried_again() {
     });
     program.interrupt_twice();
     assert_eq!(program.exits_with(1).stderr.lines().count(), 2);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_install_that_the_system_refuses_leaves_no_thread() {
+    let program = Program::start(|| {
+        let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+        let before = threads();
+        let files = use_up_files();
+        for _ in 0..3 {
+            assert!(matches!(Shutdown::install(), Err(InstallError::Os(_))));
+        }
+        drop(files);
+        // The kernel lists a thread for a moment after it has been joined.
+        crate::program::until(|| threads() == before);
+        Shutdown::install().unwrap();
+        assert_eq!(threads(), before + 4);
+    });
+    program.exits_with(0);
+}
+
+fn use_up_files() -> Vec<File> {
+    setrlimit(Resource::Nofile, Rlimit { current: Some(32), maximum: Some(32) }).unwrap();
+    iter::from_fn(|| File::open("/dev/null").ok()).collect()
 }
