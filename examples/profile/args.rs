@@ -27,7 +27,9 @@ impl Args {
                     ranks = parser.value().and_then(|it| it.parse_with(width)).map_err(misused)?;
                 }
                 Long("help") | Short('h') => {
-                    println!("{USAGE}\nSums up the spans in Chrome trace-event files, by name.");
+                    println!(
+                        "{USAGE}\nSums up the spans in Chrome traces (.json or .json.gz), by name."
+                    );
                     return Err(ExitCode::SUCCESS);
                 }
                 Value(path) => files.push(path.into()),

@@ -1,4 +1,5 @@
-//! Prints each span name's count, total and percentiles, from traces in Chrome's JSON format.
+//! Prints each span name's count, total and percentiles, from traces in Chrome's JSON format. A file
+//! whose name ends in `.gz`, as PyTorch's do, is unpacked.
 //!
 //! ```text
 //! cargo run --release --features profile --example profile -- [--ranks N] [FILE]...

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 /// A begin or an end.
 pub(crate) struct Edge {
-    /// What the two have in common: a thread, or an async id.
+    /// What the two have in common: their kind, and a thread or an async id.
     pub(crate) track: Vec<Option<String>>,
+    pub(crate) process: String,
     pub(crate) time: f64,
     pub(crate) begins: bool,
     /// An end need not have one.
@@ -14,19 +15,37 @@ pub(crate) struct Edge {
     pub(crate) offset: usize,
 }
 
+/// A name and a process to look for. `None` matches any.
+type Query<'a> = (Option<&'a str>, Option<&'a str>);
+
 /// The spans that have begun on one track, by their place in time order.
 #[derive(Default)]
 struct Open<'a> {
     begins: BTreeMap<usize, &'a Edge>,
-    by_name: HashMap<&'a str, Vec<usize>>,
+    /// The places that answer each query. Those that have ended are dropped as they are met.
+    places: HashMap<Query<'a>, Vec<usize>>,
 }
 
 impl<'a> Open<'a> {
-    /// Ends the latest span called `name`, or if there is none, the latest of all.
-    fn end(&mut self, name: &'a str) -> Option<&'a Edge> {
-        let known = self.by_name.get(name).is_some_and(|places| !places.is_empty());
-        let name = if known { name } else { &self.begins.last_key_value()?.1.name };
-        self.begins.remove(&self.by_name.get_mut(name)?.pop()?)
+    fn begin(&mut self, place: usize, begin: &'a Edge) {
+        self.begins.insert(place, begin);
+        for name in [Some(&*begin.name), None] {
+            for process in [Some(&*begin.process), None] {
+                self.places.entry((name, process)).or_default().push(place);
+            }
+        }
+    }
+
+    /// Ends the latest span of the end's name, or of any name if it has none. Processes often use
+    /// the same ids, so a span of its own process comes first.
+    fn end(&mut self, end: &'a Edge) -> Option<&'a Edge> {
+        let name = Some(&*end.name).filter(|name| !name.is_empty());
+        self.take((name, Some(&end.process))).or_else(|| self.take((name, None)))
+    }
+
+    fn take(&mut self, query: Query<'a>) -> Option<&'a Edge> {
+        let places = self.places.get_mut(&query)?;
+        std::iter::from_fn(|| places.pop()).find_map(|place| self.begins.remove(&place))
     }
 }
 
@@ -39,11 +58,10 @@ pub(crate) fn join(mut edges: Vec<Edge>, spans: &mut Vec<(String, f64)>) -> Vec<
     for (place, edge) in edges.iter().enumerate() {
         let open = tracks.entry(&edge.track).or_default();
         if edge.begins {
-            open.begins.insert(place, edge);
-            open.by_name.entry(&edge.name).or_default().push(place);
+            open.begin(place, edge);
             continue;
         }
-        match open.end(&edge.name) {
+        match open.end(edge) {
             Some(begin) => spans.push((begin.name.clone(), edge.time - begin.time)),
             None => left_over.push(edge.offset),
         }

@@ -3,10 +3,12 @@
 //! A span is a complete event (`X`), or a begin and an end: on one thread (`B`, `E`), or async
 //! (`b`, `e`, and the older `S`, `F`). Other events, such as metadata and flows, have no duration.
 
-use std::fs;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use callboard::context;
+use flate2::read::MultiGzDecoder;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -39,7 +41,7 @@ struct Event {
 
 /// Adds the file's spans to `spans`. Returns a warning if some could not be timed, or it has none.
 pub(crate) fn read(path: &Path, spans: &mut Spans) -> Result<Option<String>> {
-    let mut text = String::from_utf8(fs::read(path)?)
+    let mut text = String::from_utf8(contents(path)?)
         .map_err(|error| format!("not UTF-8 text, so unpack it or save it as that: {error}"))?;
     // A place is given by its line, whatever ends the lines. No step keeps more than two copies.
     text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
@@ -88,6 +90,19 @@ pub(crate) fn read(path: &Path, spans: &mut Spans) -> Result<Option<String>> {
     Ok(warning)
 }
 
+/// The file's bytes, unpacked if its name ends in `.gz`.
+fn contents(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    if path.extension().is_some_and(|extension| extension == "gz") {
+        MultiGzDecoder::new(file)
+            .read_to_end(&mut bytes)
+            .map_err(|error| io::Error::other(format!("cannot be unpacked: {error}")))?;
+    } else {
+        file.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
+
 /// A tracer that appends as it goes may end a bare array with a comma, and need not close it.
 fn closed(text: &str) -> String {
     if !text.trim_start().starts_with('[') {
@@ -117,26 +132,32 @@ impl Event {
     fn meaning(&self, offset: usize) -> std::result::Result<Meaning, String> {
         let name = text(&self.name);
         let nameless = || "has no \"name\"".to_owned();
-        let (begins, track) = match self.ph.as_str() {
+        let (begin, place) = match self.ph.as_str() {
             Some("X") if self.dur.is_null() || self.dur == -1 => return Ok(Meaning::Unfinished),
             Some("X") => {
                 let duration = time("dur", &self.dur, 0.0)?;
                 return Ok(Meaning::Span(name.ok_or_else(nameless)?, duration));
             }
-            Some(phase @ ("B" | "E")) => (phase == "B", vec![&self.pid, &self.tid]),
-            Some(phase @ ("b" | "S" | "e" | "F")) => {
-                (matches!(phase, "b" | "S"), self.async_track())
-            }
+            Some("B" | "E") => ("B", vec![&self.pid, &self.tid]),
+            Some("b" | "e") => ("b", self.async_track()),
+            Some("S" | "F") => ("S", self.async_track()),
             Some(_) => return Ok(Meaning::Other),
             // Some tracers end the array with `{}`, to be rid of the last comma.
             None if name.is_none() && self.ts.is_null() => return Ok(Meaning::Other),
             None => return Err("has no phase (\"ph\")".to_owned()),
         };
+        let begins = self.ph == begin;
         if begins && name.is_none() {
             return Err(nameless());
         }
-        let (track, time) = (track.into_iter().map(text).collect(), time("ts", &self.ts, -LATEST)?);
-        Ok(Meaning::Edge(Edge { track, time, begins, name: name.unwrap_or_default(), offset }))
+        Ok(Meaning::Edge(Edge {
+            track: place.into_iter().map(text).chain([Some(begin.to_owned())]).collect(),
+            process: text(&self.pid).unwrap_or_default(),
+            time: time("ts", &self.ts, -LATEST)?,
+            begins,
+            name: name.unwrap_or_default(),
+            offset,
+        }))
     }
 
     /// An async span can end on another thread, and unless its id is local, in another process.

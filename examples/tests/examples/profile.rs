@@ -4,6 +4,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use callboard::{System, TaskOptions, cancel};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use tempfile::TempDir;
 use tokio::time::sleep;
 
@@ -158,6 +160,86 @@ fn an_end_finds_its_own_begin() {
     let expected: Vec<_> =
         expected.map(|(name, time)| once(name, &format!("{time}.000"))).collect();
     assert_eq!(rows(&profile(3, &[trace])), expected);
+}
+
+fn edge(phase: char, name: &str, process: u8, time: u8) -> String {
+    format!(r#"{{"ph": "{phase}", "name": "{name}", "id": 7, "pid": {process}, "ts": {time}}}"#)
+}
+
+/// Checks that the second of three edges closes nothing, and that the third closes the first.
+#[track_caller]
+fn assert_stray(edges: [String; 3]) {
+    let run = profile(1, &[array(edges)]);
+    assert_eq!(rows(&run), [once("load", "100.000")]);
+    assert_eq!(
+        run.stderr,
+        "profile: 0.json: spans left out for want of a begin or an end: 1, the first at line 2 \
+         column 1\n"
+    );
+}
+
+#[test]
+fn a_named_end_closes_no_span_of_another_name() {
+    for (begin, end) in [('b', 'e'), ('S', 'F'), ('B', 'E')] {
+        let stray = edge(end, "paint", 1, 5);
+        assert_stray([edge(begin, "load", 1, 0), stray, edge(end, "load", 1, 100)]);
+    }
+}
+
+#[test]
+fn an_end_closes_no_span_of_another_kind() {
+    for (begin, other, end) in [('b', 'F', 'e'), ('S', 'e', 'F'), ('B', 'e', 'E')] {
+        let stray = edge(other, "load", 1, 5);
+        assert_stray([edge(begin, "load", 1, 0), stray, edge(end, "load", 1, 100)]);
+    }
+}
+
+#[test]
+fn an_async_end_prefers_a_begin_in_its_own_process() {
+    let trace = array([
+        edge('b', "load", 1, 0),
+        edge('b', "load", 2, 9),
+        edge('e', "load", 1, 10),
+        edge('e', "load", 2, 19),
+        edge('b', "handed over", 1, 20),
+        edge('e', "handed over", 2, 23),
+    ]);
+    let run = profile(1, &[trace]);
+    let loads = "2 20.000 10.000 10.000 10.000 10.000 load".to_owned();
+    assert_eq!((rows(&run), &*run.stderr), (vec![loads, once("handed over", "3.000")], ""));
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::default());
+    packer.write_all(text.as_bytes()).unwrap();
+    packer.finish().unwrap()
+}
+
+fn profile_packed(bytes: &[u8]) -> Run {
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join("pt.trace.json.gz"), bytes).unwrap();
+    Run::of(command(&dir, 1, &[""; 0]).arg("pt.trace.json.gz"))
+}
+
+#[test]
+fn a_gzipped_trace_is_read_to_its_last_member() {
+    let (first, second) = (format!("[{},", complete("a", 2)), format!("{}]", complete("b", 1)));
+    for packed in [gzip(&format!("{first}{second}")), [gzip(&first), gzip(&second)].concat()] {
+        let run = profile_packed(&packed);
+        assert_eq!((rows(&run), &*run.stderr), (vec![once("a", "2.000"), once("b", "1.000")], ""));
+    }
+}
+
+#[test]
+fn a_damaged_gzip_file_is_an_error() {
+    let trace = array([complete("a", 1)]);
+    let packed = gzip(&trace);
+    for damaged in [&packed[..packed.len() - 4], &packed[..packed.len() / 2], trace.as_bytes()] {
+        let run = profile_packed(damaged);
+        assert_eq!((run.status, run.text()), (1, ""));
+        let cause = "profile: pt.trace.json.gz: cannot be unpacked: ";
+        assert!(run.stderr.starts_with(cause), "{}", run.stderr);
+    }
 }
 
 #[test]
