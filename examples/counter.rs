@@ -1,4 +1,4 @@
-//! An actor, a call and a cancel: `cargo run --example counter`.
+//! An actor, a call and a cancel: `cargo run -p callboard-examples --example counter`.
 
 #![forbid(unsafe_code)]
 

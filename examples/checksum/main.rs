@@ -1,7 +1,7 @@
 //! Prints the SHA-256 of every regular file below a directory, as `sha256sum` would.
 //!
 //! ```text
-//! cargo run --release --example checksum -- [--timeout SECONDS] [DIR]
+//! cargo run --release -p callboard-examples --example checksum -- [--timeout SECONDS] [DIR]
 //! ```
 //!
 //! Each directory is a task, whose children are its subdirectories and its calls to the hashing

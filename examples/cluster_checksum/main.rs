@@ -1,7 +1,7 @@
 //! Does the job of `checksum` on a cluster of three nodes: this process, and two workers.
 //!
 //! ```text
-//! cargo run --release --features cluster --example cluster_checksum -- [--timeout SECONDS] [DIR]
+//! cargo run --release -p callboard-examples --features cluster --example cluster_checksum -- [--timeout SECONDS] [DIR]
 //! ```
 //!
 //! It needs `nats-server` on the `PATH`, and starts and ends that and the workers itself. Kill a

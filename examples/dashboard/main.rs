@@ -1,5 +1,5 @@
 //! A busy shop with faults to find in the dashboard:
-//! `cargo run --release --features dashboard --example dashboard`.
+//! `cargo run --release -p callboard-examples --features dashboard --example dashboard`.
 //!
 //! - An export hangs on the warehouse, and the stock-takes queue up behind it.
 //! - The mailer crashes when it runs out of stamps, and is restarted.

@@ -1,7 +1,7 @@
 //! Players balance a pole on a cart, while a learner trains on their episodes.
 //!
 //! ```text
-//! cargo run --release --example learner -- [--updates N] [--out FILE]
+//! cargo run --release -p callboard-examples --example learner -- [--updates N] [--out FILE]
 //! ```
 //!
 //! After `N` updates or Ctrl-C, the players are cancelled and the actors shut down, and the

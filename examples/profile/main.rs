@@ -1,8 +1,8 @@
 //! Prints each span name's count, total and percentiles, from traces in Chrome's JSON format. A file
-//! whose name ends in `.gz`, as PyTorch's do, is unpacked.
+//! whose name ends in `.gz` is unpacked.
 //!
 //! ```text
-//! cargo run --release --features profile --example profile -- [--ranks N] [FILE]...
+//! cargo run --release -p callboard-examples --features profile --example profile -- [--ranks N] [FILE]...
 //! ```
 //!
 //! It is a pipeline of two stages. In the first, each rank parses its share of the files. In the

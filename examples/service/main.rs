@@ -1,7 +1,7 @@
 //! An HTTP service that counts primes on a pool of workers, and keeps its results in a database.
 //!
 //! ```text
-//! cargo run --example service --features service -- primes.db [PORT] [DEADLINE_SECONDS]
+//! cargo run -p callboard-examples --example service --features service -- primes.db [PORT] [DEADLINE_SECONDS]
 //!
 //! curl -X POST localhost:3000/primes/1000000   # counts the primes below a number, and saves that
 //! curl localhost:3000/primes                   # what has been saved

@@ -1,6 +1,6 @@
 //! Runs the examples as a user would.
 //!
-//! `cargo test` builds them first, but `cargo test --test examples` does not.
+//! `cargo test -p callboard-examples --all-features` builds them first, but not with `--test`.
 
 #![cfg(unix)]
 

@@ -1,6 +1,7 @@
 //! Runs the `service` example as a process, and talks to it over a socket.
 //!
-//! `cargo test --features service` builds it first. A lock on the database serves as a gate.
+//! `cargo test -p callboard-examples --all-features` builds it first. A lock on the database serves
+//! as a gate.
 
 #![cfg(unix)]
 
