@@ -4,7 +4,7 @@
 
 use std::process::ExitCode;
 
-use callboard_bench::{Compare, Sample};
+use benchmarks::{Compare, Sample};
 use clap::{Parser, Subcommand};
 
 /// Measures Callboard beside kameo, ractor, xtra, actix and a hand-written actor.

@@ -4,7 +4,7 @@
 
 use std::alloc::System;
 
-use callboard_bench::Sample;
+use benchmarks::Sample;
 use clap::Parser;
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
