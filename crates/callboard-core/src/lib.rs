@@ -49,10 +49,11 @@ pub mod context {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::actor::{
-        Access, Hook, InspectErr, HookResult, Kind, Lane, Method, Output, Spec, Started, State, call,
-        call_plain, call_retry, hook,
+        Access, Hook, HookResult, InspectErr, Kind, Lane, Method, Output, Spec, Started, State,
+        call, call_plain, call_retry, hook,
     };
     pub use crate::patterns::stream;
+    pub use crate::task::spawn_thread;
 
     /// What the cluster needs.
     #[cfg(feature = "wire")]

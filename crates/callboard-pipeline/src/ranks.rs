@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use callboard_collectives::__private::{AbortHandle, MAX_RANKS};
 use callboard_collectives::{Communicator, group};
+use callboard_core::__private::spawn_thread;
 use callboard_core::{
     Cancel, CancellationToken, TaskError, TaskHandle, TaskOptions, cancel_with, context,
 };
@@ -69,12 +70,10 @@ where
     })
 }
 
-/// Like [`spawn_ranks`], with each rank on a thread of Tokio's blocking pool.
+/// Like [`spawn_ranks`], with each rank on a thread of its own.
 ///
 /// A cancel fails the group, which ends the ranks' waits. Between waits, a rank should check
-/// [`is_cancelled`](context::is_cancelled). Ranks that wait for each other need a thread each, and
-/// the pool has 512 by default. With fewer threads than ranks they wait for ever, so raise the
-/// runtime's `max_blocking_threads`.
+/// [`is_cancelled`](context::is_cancelled).
 ///
 /// # Panics
 ///
@@ -86,7 +85,7 @@ pub fn spawn_blocking_ranks<T: Send + 'static>(
 ) -> TaskHandle<Result<Vec<T>, RankError>> {
     spawn_group(size, move |options, comm| {
         let (body, abort) = (body.clone(), comm.abort_handle());
-        options.spawn_blocking(move || abort_on_cancel(abort, || body(comm)))
+        spawn_thread(options, move || abort_on_cancel(abort, || body(comm)))
     })
 }
 

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
+use callboard_core::__private::spawn_thread;
 use callboard_core::TaskOptions;
 
 use crate::key::{Need, Port};
@@ -107,7 +108,7 @@ impl StageBuilder {
         }))
     }
 
-    /// Like [`body`](Self::body), with each rank on a thread of Tokio's blocking pool, as in
+    /// Like [`body`](Self::body), with each rank on a thread of its own, as in
     /// [`spawn_blocking_ranks`](crate::ranks::spawn_blocking_ranks).
     pub fn blocking_body<T: Send + Sync + 'static>(
         self,
@@ -119,8 +120,9 @@ impl StageBuilder {
     ) -> Stage {
         self.finish::<T>(Box::new(move |options, cx| {
             let (body, abort) = (body.clone(), cx.comm.abort_handle());
-            options
-                .spawn_blocking(move || Ok(Arc::new(abort_on_cancel(abort, || body(cx))?) as Value))
+            spawn_thread(options, move || {
+                Ok(Arc::new(abort_on_cancel(abort, || body(cx))?) as Value)
+            })
         }))
     }
 

@@ -62,7 +62,7 @@ impl Client {
         let target = &self.world.targets[index];
         if index == World::POOL && self.rng.bool() {
             let member = self.world.pool.by_key(&self.rng.u8(..));
-            return Target { actor: member.clone(), ..*target };
+            return Target { actor: member, ..*target };
         }
         target.clone()
     }

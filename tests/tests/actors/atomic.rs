@@ -8,8 +8,8 @@ use callboard::{
     ActorOptions, ExitReason, TaskOptions, Timer, Topic, cancel, context, spawn, spawn_task,
 };
 use callboard_tests::{
-    Gate, HOUR, Journal, Runner, SECOND, apply, both_schedulers, crash, forever, kind,
-    paused, settle, yield_times,
+    Gate, HOUR, Journal, Runner, SECOND, apply, both_schedulers, crash, forever, kind, paused,
+    settle, yield_times,
 };
 use tokio::time::sleep;
 
@@ -208,7 +208,8 @@ async fn a_blocking_call_that_is_cancelled_is_put_back() {
 #[apply(paused)]
 async fn the_timers_watches_and_subscriptions_of_an_undone_call_are_cancelled() {
     for (outcome, each) in [(Ok(()), 1), (Err(Refused), 0)] {
-        let ((bank, journal), topic, target) = (bank(ActorOptions::new()), Topic::new(), spawn(Runner));
+        let ((bank, journal), topic, target) =
+            (bank(ActorOptions::new()), Topic::new(), spawn(Runner));
         let (me, news, watched) = (bank.clone(), topic.clone(), target.clone());
         let call = bank.plain(move |_| {
             me.call_after(SECOND, |it| it.note("tick"));

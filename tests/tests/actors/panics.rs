@@ -29,7 +29,8 @@ async fn a_panic_cancels_the_descendants_that_are_not_detached_or_shielded() {
 
 #[apply(both_schedulers)]
 async fn a_plain_or_blocking_panic_does_too_even_if_the_actor_survives() {
-    let (actor, children) = (ActorOptions::new().survive_panics().spawn(Runner).unwrap(), Tray::new());
+    let (actor, children) =
+        (ActorOptions::new().survive_panics().spawn(Runner).unwrap(), Tray::new());
     let body = move || {
         children.put(spawn_task(forever()));
         crash();

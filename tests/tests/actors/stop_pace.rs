@@ -4,8 +4,8 @@ use std::future::ready;
 use std::time::Duration;
 
 use callboard::{
-    ActorOptions, ChildOptions, ExitReason, RestartPolicy, Strategy, Supervisor, System,
-    get_actor, spawn,
+    ActorOptions, ChildOptions, ExitReason, RestartPolicy, Strategy, Supervisor, System, get_actor,
+    spawn,
 };
 use callboard_tests::{Gate, HOUR, Journal, SECOND, Tray, apply, assert_mentions, forever, paused};
 use tokio::time::{Instant, sleep};
@@ -33,7 +33,12 @@ impl Saver {
     }
 }
 
-fn savers(count: usize, time: Duration, journal: Journal, store: Option<&ServiceRef>) -> Vec<SaverRef> {
+fn savers(
+    count: usize,
+    time: Duration,
+    journal: Journal,
+    store: Option<&ServiceRef>,
+) -> Vec<SaverRef> {
     (0..count).map(|_| spawn(Saver { time, journal, store: store.cloned() })).collect()
 }
 
@@ -88,13 +93,17 @@ async fn a_supervisors_declared_order_counts_and_not_the_order_of_creation() {
     let journal = Journal::new();
     let mut inner = Supervisor::builder(Strategy::OneForOne);
     let client = async move || {
-        get_actor::<Service>("store").map(|store| Saver { time: MILLI, journal, store: Some(store) })
+        get_actor::<Service>("store").map(|store| Saver {
+            time: MILLI,
+            journal,
+            store: Some(store),
+        })
     };
-    inner.pool(ActorOptions::new(), 2, client).unwrap();
-    inner.child(ActorOptions::new(), client).unwrap();
+    let _pool = inner.pool(ActorOptions::new(), 2, client).unwrap();
+    let _client = inner.child(ActorOptions::new(), client).unwrap();
     let mut root = Supervisor::builder(Strategy::RestForOne);
     let store = move || ready(Ok::<_, &str>(Plan::new(journal).build()));
-    root.child(ActorOptions::new().name("store"), store).unwrap();
+    let _store = root.child(ActorOptions::new().name("store"), store).unwrap();
     root.nest(RestartPolicy::Permanent, inner);
     let _root = root.start().await.unwrap();
     System::current().shutdown(HOUR).await;

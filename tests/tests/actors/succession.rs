@@ -68,7 +68,8 @@ async fn a_parent_uses_one_restart_for_one_crash_whoever_else_holds_its_child() 
     let parent = ActorOptions::new().max_restarts(2).spawn_with(build).unwrap();
     for keeps_child in [false, true] {
         let child = parent.child().await.unwrap();
-        let (busy, ended, _kept) = (child.run(sleep(SECOND)), child.join(), keeps_child.then_some(child));
+        let (busy, ended, _kept) =
+            (child.run(sleep(SECOND)), child.join(), keeps_child.then_some(child));
         parent.crash();
         assert_eq!(parent.child().await.unwrap().note("new").await.unwrap(), 1);
         busy.await.unwrap();

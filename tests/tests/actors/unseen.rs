@@ -2,7 +2,7 @@
 
 use callboard::spawn;
 use callboard_tests::{
-    Gate, Logs, Runner, SECOND, Scheduler, apply, assert_mentions, no_runtime, paused, settle,
+    Logs, Runner, SECOND, Scheduler, apply, assert_mentions, no_runtime, paused, settle,
 };
 use tokio::time::sleep;
 
@@ -86,7 +86,6 @@ fn a_kill_with_a_full_mailbox_is_summarised_even_if_the_runtime_ends_at_once() {
     let logs = Logs::capture();
     Scheduler::CurrentThread.runtime().block_on(async {
         let actor = spawn(Runner);
-        let _running = actor.exclusive(Gate::new().pass());
         (0..9000).for_each(|_| drop(actor.plain(|| ())));
         actor.kill();
     });

@@ -5,7 +5,9 @@ use std::future::poll_fn;
 use std::time::Duration;
 
 use callboard::{TaskHandle, TaskState, as_ended, cancel, spawn, spawn_task, wait};
-use callboard_tests::{Counter, Gate, HOUR, SECOND, apply, both_schedulers, crash, forever, now, paused};
+use callboard_tests::{
+    Counter, Gate, HOUR, SECOND, apply, both_schedulers, crash, forever, now, paused,
+};
 use futures::FutureExt;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};

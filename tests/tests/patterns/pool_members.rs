@@ -27,17 +27,20 @@ type Built = std::future::Ready<Result<Worker, &'static str>>;
 async fn a_key_keeps_its_order_when_its_member_stops() {
     let (journal, gate) = (Journal::new(), Gate::new());
     let pool = pool(2, ActorOptions::new(), journal).await;
-    pool.by_key("key").hold(gate);
-    for entry in ["first", "second"] {
-        pool.by_key("key").note(entry);
-        pool.by_key("key").stop();
-    }
-    let last = pool.by_key("key").note("third");
-    settle().await;
+    let held = pool.by_key("key").hold(gate);
+    pool.by_key("key").stop();
+    let (later, old) = (Gate::new(), pool.by_key("key"));
+    // The old member takes these, since it still has a call from before its stop.
+    old.hold(later);
+    old.note("first");
     gate.open();
+    held.await.unwrap();
+    let last = pool.by_key("key").note("second");
+    assert_ne!(pool.by_key("key"), old);
+    settle().await;
+    later.open();
     last.await.unwrap();
-    let expected = ["first", "stop", "start", "second", "stop", "start", "third"];
-    assert_eq!(journal.entries()[2..], expected);
+    assert_eq!(journal.entries()[2..], ["first", "stop", "start", "second"]);
 }
 
 #[apply(both_schedulers)]
@@ -101,8 +104,12 @@ async fn a_pool_fails_with_the_cause_once_no_member_can_start() {
 #[apply(both_schedulers)]
 async fn a_kill_of_the_pool_reaches_a_member_that_is_leaving() {
     let pool = pool(1, ActorOptions::new(), Journal::new()).await;
-    let call = pool.by_key(&0).hold(Gate::new());
+    let gate = Gate::new();
+    let first = pool.by_key(&0).hold(gate);
     pool.by_key(&0).stop();
+    let call = pool.by_key(&0).hold(Gate::new());
+    gate.open();
+    first.await.unwrap();
     let later = pool.by_key(&0).serial();
     pool.kill();
     assert_eq!((kind(call.await), kind(later.await)), (ActorDied, ActorDied));
@@ -143,7 +150,7 @@ async fn a_supervised_pool_starts_restarts_and_stops_in_its_place() {
 async fn a_members_crash_is_the_pools_affair_and_an_outage_is_the_supervisors() {
     let (journal, (broken, build)) = (Journal::new(), flaky(Journal::new()));
     let mut builder = Supervisor::builder(Strategy::OneForAll).max_restarts(2, HOUR);
-    builder.child(ActorOptions::new(), factory(journal)).unwrap();
+    let _sibling = builder.child(ActorOptions::new(), factory(journal)).unwrap();
     let pool = builder.pool(ActorOptions::new(), 2, build).unwrap();
     let supervisor = builder.start().await.unwrap();
     for _ in 0..5 {

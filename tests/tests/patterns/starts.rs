@@ -181,7 +181,7 @@ async fn a_supervisor_that_a_start_started_ends_with_it() {
     let journal = Journal::new();
     let owner = owner(Journal::new(), move |_| async move {
         let mut builder = Supervisor::builder(Strategy::OneForOne);
-        builder.child(ActorOptions::new().name("child"), factory(journal)).unwrap();
+        let _child = builder.child(ActorOptions::new().name("child"), factory(journal)).unwrap();
         builder.start().await.unwrap();
     });
     crash_three_times(&owner).await;

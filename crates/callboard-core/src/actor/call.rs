@@ -13,7 +13,9 @@ use crate::sync::Mutex;
 use crate::task::state::{
     ATOMIC, BLOCKING, COOPERATIVE, INLINE, KEEPS_INPUT, KEEPS_VALUE, SHIELDS, SYNC, UNFORCIBLE,
 };
-use crate::task::{Birth, Body, Failure, Host, Lent, Outcome, Record, Reins, Slot, Task, TaskHandle, TaskState};
+use crate::task::{
+    Birth, Body, Failure, Host, Lent, Outcome, Record, Reins, Slot, Task, TaskHandle, TaskState,
+};
 use crate::util::BoxFuture;
 
 /// Submits a call.

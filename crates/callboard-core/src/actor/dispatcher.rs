@@ -103,10 +103,15 @@ impl Dispatcher {
         let has_failed = self.pool.lock().life.verdict().is_some_and(ExitReason::is_failure);
         let is_up = |it: &Inner| it.life.phase() != Phase::Down && it.life.exit().is_none();
         for member in &self.members {
-            let is_untold = |it: &Inner| is_up(it) && it.life.request_made() < Some(Request::Suspend);
+            let is_untold =
+                |it: &Inner| is_up(it) && it.life.request_made() < Some(Request::Suspend);
             change_if(member, is_untold, |life| {
                 let is_start = matches!(life.phase(), Phase::Placing | Phase::Starting);
-                life.request(if has_failed && is_start { Request::Interrupt } else { Request::Suspend });
+                life.request(if has_failed && is_start {
+                    Request::Interrupt
+                } else {
+                    Request::Suspend
+                });
             });
         }
         if !self.members.iter().any(|member| is_up(&member.lock())) {

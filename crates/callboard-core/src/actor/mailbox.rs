@@ -199,8 +199,8 @@ impl Mailbox {
     ) {
         call.announce(via.and_then(|via| via.options.as_ref()), &self.host, Some(self.id.number()));
         let reserved = via.is_some_and(Via::spend_permit);
-        let is_late = reserved && via.is_some_and(|via| via.is_late);
-        if is_late {
+        let is_late = via.is_some_and(|via| via.is_late && (reserved || via.permit.is_none()));
+        if is_late && reserved {
             self.limit_late_call(&call);
         }
         let mut inner = self.lock_beside_batch();

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::dispatcher::{Dispatcher, pass_on_restart};
-use super::reference::Anchor;
+use super::reference::{Anchor, Via};
 use super::roster::{Bell, Roster};
 use super::spawn::{Opened, Origin, erase};
 use super::{Actor, ActorOptions, ActorRef, SpawnError};
@@ -52,8 +52,8 @@ pub struct Pool<A: Actor> {
 
 impl<A: Actor> Pool<A> {
     /// The member for `key`. Calls with equal keys run in order, and ahead of calls that wait in
-    /// the pool. When a member ends, or is told to, its keys pass to its successor, which starts
-    /// once it has ended. So ask for each call, and do not keep the answer.
+    /// the pool. When a member ends, its keys pass to its successor, which starts only
+    /// then. So ask for each call, and do not keep the answer.
     ///
     /// If the pool takes no more calls, this is the pool's own reference, whose calls say why.
     pub fn by_key<K: Hash + ?Sized>(&self, key: &K) -> A::Ref {
@@ -83,7 +83,9 @@ impl<A: Actor> Pool<A> {
     fn member(&self, seat: usize) -> A::Ref {
         // Otherwise a call that follows `restart` could get to the old state before the dispatcher.
         pass_on_restart(self.any.mailbox());
-        ActorRef::new(Anchor::new(&self.roster.member(self.any.mailbox(), seat))).into()
+        let (member, is_late) = self.roster.member(self.any.mailbox(), seat);
+        let via = is_late.then(|| Arc::new(Via { is_late, ..Via::default() }));
+        ActorRef::with_via(Anchor::new(&member), via).into()
     }
 
     fn is_open(&self) -> bool {

@@ -88,7 +88,7 @@ pub(super) struct Via {
     pub(super) options: Option<TaskOptions>,
     /// Set while a place in the mailbox is reserved for the next call.
     pub(super) permit: Option<Arc<AtomicBool>>,
-    /// That place is for an errand to an actor that is ending.
+    /// Calls are accepted even if the actor has been told to stop. With a permit, only the first.
     pub(super) is_late: bool,
 }
 

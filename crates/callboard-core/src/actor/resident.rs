@@ -257,7 +257,8 @@ async fn run_hook<'a, T>(
     make: impl FnOnce() -> BoxFuture<'a, Result<T, BoxError>>,
 ) -> Result<T, Cause> {
     fn enter<R>(scope: Option<&Arc<Scope>>, code: impl FnOnce() -> R) -> Result<R, Cause> {
-        let result = if let Some(scope) = scope { scope.enter(code) } else { Frame::enter_hook(code) };
+        let result =
+            if let Some(scope) = scope { scope.enter(code) } else { Frame::enter_hook(code) };
         result.map_err(Cause::from_panic)
     }
 

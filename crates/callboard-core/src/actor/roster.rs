@@ -1,8 +1,9 @@
 //! A pool's members, and their replacement.
 //!
-//! Each member has a *seat*, which stands for a share of the keys. As soon as a member refuses
-//! calls, a successor takes its seat. That one accepts calls at once, and starts when the other has
-//! ended, so calls with one key never overlap or swap.
+//! Each member has a *seat*, which stands for a share of the keys. A member that is told to stop
+//! keeps its seat until the calls that it had then have ended. Otherwise a successor takes the seat
+//! as soon as the member refuses calls. That one accepts calls at once, and starts when the other
+//! has ended. So calls with one key never overlap or swap.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, PoisonError};
@@ -18,7 +19,7 @@ use super::resident::Factory;
 use super::spawn::{Draft, Origin};
 use super::{ActorOptions, ExitReason, Mailbox};
 use crate::sync::Mutex;
-use crate::task::{Frame, discard};
+use crate::task::{Frame, Record, discard};
 
 /// A member that has crashed is followed this much later at the least, so that one which crashes by
 /// itself cannot spin.
@@ -73,6 +74,8 @@ struct Staff {
 
 struct Seat {
     member: Anchor,
+    /// Once the member has been told to stop, the calls that it had then.
+    last_calls: Option<Vec<Record>>,
     backoff: Backoff,
     /// Why the last member to try could not start, unless one has since.
     failure: Option<ExitReason>,
@@ -102,7 +105,7 @@ impl Roster {
             let member = staff.spawn(pool, predecessor.cloned(), Duration::ZERO);
             let backoff = Backoff::new(staff.options.backoff);
             self.members.lock().seated.push(member.0.clone());
-            staff.seats.push(Seat { member, backoff, failure: None });
+            staff.seats.push(Seat { member, last_calls: None, backoff, failure: None });
         }
     }
 
@@ -110,17 +113,17 @@ impl Roster {
         self.members.lock().seated.len()
     }
 
-    /// The member in a seat, which takes calls unless the pool or the system is ending.
-    pub(super) fn member(&self, pool: &Mailbox, seat: usize) -> Arc<Mailbox> {
+    /// The member in a seat, and whether it has been told to stop but is to take calls for now.
+    pub(super) fn member(&self, pool: &Mailbox, seat: usize) -> (Arc<Mailbox>, bool) {
         let seated = || self.members.lock().seated[seat].clone();
         let member = seated();
         if member.lock().life.is_open() {
-            return member;
+            return (member, false);
         }
-        if let Some(staff) = &mut *self.staff() {
-            self.tend(staff, pool, seat);
-        }
-        seated()
+        let mut staff = self.staff();
+        let Some(staff) = &mut *staff else { return (member, false) };
+        self.tend(staff, pool, seat);
+        (seated(), staff.seats[seat].last_calls.is_some())
     }
 
     pub(super) fn seated(&self) -> Vec<Arc<Mailbox>> {
@@ -179,6 +182,13 @@ impl Roster {
             seat.backoff = Backoff::new(staff.options.backoff);
         }
         let Some(reason) = refusal else { return is_running };
+        if !is_over && reason == ExitReason::Stopped {
+            let last_calls = seat.last_calls.get_or_insert_with(|| old.calls());
+            while last_calls.pop_if(|call| call.has_ended()).is_some() {}
+            if !last_calls.is_empty() {
+                return is_running;
+            }
+        }
         let delay = match reason {
             ExitReason::StartFailed(_) => seat.backoff.after_failed_start(),
             ExitReason::Crashed(_) => seat.backoff.after_crash(Duration::ZERO).max(AFTER_CRASH),
@@ -193,7 +203,8 @@ impl Roster {
             members.seated[index] = new.0.clone();
             members.leaving.push(old);
             drop(members);
-            staff.seats[index].member = new;
+            let seat = &mut staff.seats[index];
+            (seat.member, seat.last_calls) = (new, None);
             pool.settings().pool_bell.iter().for_each(|bell| bell.note_life());
         }
         false

@@ -11,9 +11,9 @@ use tokio::time::Instant;
 use super::backoff::Backoff;
 use super::crew::Crew;
 use super::directory::Names;
-use super::options::Settings;
 use super::life::{Budget, Life, Phase};
 use super::mailbox::Inner;
+use super::options::Settings;
 use super::queue::Queue;
 use super::reference::Anchor;
 use super::resident::{Factory, Plan, Resident};
@@ -133,7 +133,8 @@ impl ActorOptions {
         let names = Directory::of(&draft.host).names.lock();
         // What an ended state's start spawned is in the way only of the next start.
         let is_stale = |holder: &Mailbox| {
-            draft.maker.is_some() && holder.settings().maker.as_ref().is_some_and(|it| it.has_ended())
+            draft.maker.is_some()
+                && holder.settings().maker.as_ref().is_some_and(|it| it.has_ended())
         };
         if names.get(name).is_some_and(|holder| !holder.is_ending() && !is_stale(holder)) {
             return Err(SpawnError::NameTaken { name: name.to_string() });
@@ -178,9 +179,15 @@ pub(super) enum Origin {
     /// A factory that a supervisor decides when to run.
     Supervised(Factory),
     /// A pool's factory. The first state waits for `delay`, and for the pool if that is `down`.
-    Member { factory: Factory, delay: Duration, down: bool },
+    Member {
+        factory: Factory,
+        delay: Duration,
+        down: bool,
+    },
     /// It has none: it is a pool's mailbox, or a proxy.
-    Elsewhere { supervised: bool },
+    Elsewhere {
+        supervised: bool,
+    },
 }
 
 pub(super) fn erase<A, E, Fut>(factory: impl FnOnce() -> Fut + Clone + Send + 'static) -> Factory
@@ -295,7 +302,11 @@ impl<'a> Draft<'a> {
                 inner: Mutex::new(inner),
             })
         });
-        Opened { resident: Resident::new(mailbox.clone(), plan), anchor: Anchor(mailbox), predecessor }
+        Opened {
+            resident: Resident::new(mailbox.clone(), plan),
+            anchor: Anchor(mailbox),
+            predecessor,
+        }
     }
 }
 

@@ -9,9 +9,9 @@ use super::mailbox::{Inner, Locked};
 use super::queue::LaneId;
 use super::{Kind, Mailbox, State, relay};
 use crate::pace;
+use crate::task::state::{ATOMIC, BLOCKING, ENDED, FAILING, SYNC};
 use crate::task::{Contained, Lent, Record};
 use crate::util::{BoxFuture, Panic};
-use crate::task::state::{ATOMIC, BLOCKING, ENDED, FAILING, SYNC};
 
 /// What a call is lent while it runs.
 pub(super) struct Loan {

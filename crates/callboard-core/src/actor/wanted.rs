@@ -60,7 +60,8 @@ impl<A: Actor> WeakRef<A> {
         if is_wanted && inner.life.is_open() && !is_shut {
             return Welcome::Yes(actor());
         }
-        if mailbox.waiting_for_errands(&inner, may_wait).is_some() && mailbox.take_place(&mut inner) {
+        if mailbox.waiting_for_errands(&inner, may_wait).is_some() && mailbox.take_place(&mut inner)
+        {
             let actor = actor();
             drop(inner);
             return Welcome::Late(Permit::new(&actor, true));
@@ -135,7 +136,9 @@ impl Mailbox {
         if inner.queue.lanes().next().is_none() || self.is_proxy() {
             return None;
         }
-        self.find_live_call(inner, |call| call.body.lane().is_some() && !call.state.load().has(LATE) && test(call))
+        self.find_live_call(inner, |call| {
+            call.body.lane().is_some() && !call.state.load().has(LATE) && test(call)
+        })
     }
 
     /// Marks `call` as late, and sees to it that it does not keep the actor from ending.
@@ -174,7 +177,8 @@ impl Mailbox {
     ) -> Option<Record> {
         let test = |call: &&Record| !call.has_ended() && test(call);
         let is_ours = |call: &&Record| call.ticket().home.id == self.id;
-        let on = |member: &Arc<Self>| member.lock().queue.running().filter(is_ours).find(test).cloned();
+        let on =
+            |member: &Arc<Self>| member.lock().queue.running().filter(is_ours).find(test).cloned();
         inner.queue.calls().find(test).cloned().or_else(|| self.members().iter().find_map(on))
     }
 

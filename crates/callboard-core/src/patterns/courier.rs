@@ -10,7 +10,9 @@ use crate::actor::{ActorRef, Mailbox};
 use crate::observe::OneLine;
 use crate::sync::Mutex;
 use crate::task::state::{ENDED, RAN};
-use crate::task::{Errand, Record, Scope, Scoped, TaskHandle, TaskRef, in_atomic_body, on_commit, on_undo};
+use crate::task::{
+    Errand, Record, Scope, Scoped, TaskHandle, TaskRef, in_atomic_body, on_commit, on_undo,
+};
 use crate::util::unless;
 
 pub(super) struct Courier {

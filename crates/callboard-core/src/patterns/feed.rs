@@ -71,7 +71,9 @@ impl<A: Actor> ActorRef<A> {
             // Made once for each item, since dropping it would drop an item that waits for room.
             let next = pin!(self.admit(&mut items));
             match while_running(&mut calls, limit, next).await {
-                Ok(Some((permit, item))) => calls.push(permit.call(|actor| call(actor, item)).succeeded()),
+                Ok(Some((permit, item))) => {
+                    calls.push(permit.call(|actor| call(actor, item)).succeeded())
+                }
                 Ok(None) => break Ok(fed),
                 Err(error) => break Err(error),
             }

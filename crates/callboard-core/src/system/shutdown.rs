@@ -32,7 +32,12 @@ pub struct ShutdownReport {
 
 impl fmt::Display for ShutdownReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "tasks cancelled: {}, abandoned: {}", self.cancelled.len(), self.abandoned.len())?;
+        write!(
+            f,
+            "tasks cancelled: {}, abandoned: {}",
+            self.cancelled.len(),
+            self.abandoned.len()
+        )?;
         for (index, actor) in self.killed.iter().enumerate() {
             write!(f, "{} {actor}", if index == 0 { "; actors killed:" } else { "," })?;
         }
@@ -215,7 +220,8 @@ impl Shutdown {
         let mut stopping = Stopping::new(tasks, self.spared_actors.clone());
         let mut is_done = false;
         // A stop hook may spawn an actor, so this looks again now and then.
-        while (stopping.add(self.actors(), hurry).await || !is_done) && Instant::now() < last_moment {
+        while (stopping.add(self.actors(), hurry).await || !is_done) && Instant::now() < last_moment
+        {
             is_done = stopping.follow_until(last_moment.min(Instant::now() + quarter)).await;
             hurry = second_quarter();
         }

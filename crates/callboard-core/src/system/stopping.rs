@@ -33,7 +33,11 @@ impl Stopping {
 
     /// Gives their turn to those of `actors` that have had none, over the span `hurry`. Returns
     /// whether there were any.
-    pub(super) async fn add(&mut self, mut actors: Vec<Arc<Mailbox>>, hurry: (Instant, Duration)) -> bool {
+    pub(super) async fn add(
+        &mut self,
+        mut actors: Vec<Arc<Mailbox>>,
+        hurry: (Instant, Duration),
+    ) -> bool {
         sort(&mut actors);
         actors.retain(|actor| self.known.insert(actor.id));
         let (any, mut pace) = (!actors.is_empty(), Pace::new(&actors, hurry));

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::{Failure, Frame, Host, TaskErrorKind};
 use super::record::{Body, Task};
 use super::state::{CANCELLED, DONE, ENDED, FAILING, HANDLE, RAN, STARTED, Snapshot, WATCHED};
+use super::{Failure, Frame, Host, TaskErrorKind};
 use crate::observe::{OneLine, Unseen};
 
 impl Task<dyn Body> {
@@ -124,8 +124,10 @@ impl Task<dyn Body> {
     fn log_err(&self) {
         if self.may_log(None) {
             let mut text = String::new();
-            let shown = Frame::enter_hook(|| self.body.inspect_err(&mut |it| text = it.to_string()));
-            let error = OneLine(shown.map_or_else(|panic| format!("showing it {panic}"), |()| text));
+            let shown =
+                Frame::enter_hook(|| self.body.inspect_err(&mut |it| text = it.to_string()));
+            let error =
+                OneLine(shown.map_or_else(|panic| format!("showing it {panic}"), |()| text));
             tracing::warn!(%error, "{} returned an error, and no handle is left to see it", OneLine(self));
         }
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, Weak};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, Weak, mpsc};
 use std::time::Duration;
 
 use tokio::runtime::{self, Handle};
@@ -39,6 +39,8 @@ pub(crate) struct Host {
     /// Counts what is accepted during shutdown, which lets a scan tell that it missed nothing.
     accepted_late: AtomicU64,
     pub(crate) recorder: Recorder,
+    /// Keeps one blocking task waiting, for as long as any thread of our own runs.
+    threads: Mutex<Weak<mpsc::Sender<()>>>,
     has_time_driver: OnceLock<()>,
     extension: OnceLock<Box<dyn Extension>>,
 }
@@ -87,6 +89,7 @@ impl Host {
             in_use: Box::default(),
             accepted_late: AtomicU64::new(0),
             recorder: Recorder::default(),
+            threads: Mutex::default(),
             has_time_driver: OnceLock::new(),
             extension: OnceLock::new(),
         });
@@ -125,6 +128,19 @@ impl Host {
     /// compiled once for all of them.
     pub(crate) fn chore(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
         self.runtime.spawn(Box::pin(work) as BoxFuture<'static>)
+    }
+
+    /// Until the result is dropped, Tokio takes a blocking task to be running: its paused clock
+    /// does not jump, and dropping the runtime waits.
+    pub(super) fn count_as_blocking(&self) -> Arc<mpsc::Sender<()>> {
+        let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        threads.upgrade().unwrap_or_else(|| {
+            let (running, ended) = mpsc::channel();
+            self.runtime.spawn_blocking(move || ended.recv());
+            let running = Arc::new(running);
+            *threads = Arc::downgrade(&running);
+            running
+        })
     }
 
     /// Panics, in Tokio's own words, if the runtime has no time driver.

@@ -57,7 +57,7 @@ pub use options::TaskOptions;
 pub use reference::{AsTask, TaskRef, TaskState};
 pub use shared::SharedHandle;
 pub use shield::shield;
-pub use spawn::{spawn_blocking, spawn_task};
+pub use spawn::{spawn_blocking, spawn_task, spawn_thread};
 pub use wait::{AsEnded, as_ended, wait};
 
 pub(crate) use birth::Birth;

@@ -5,7 +5,9 @@ use std::pin::pin;
 
 use super::Frame;
 use super::record::{Body, Record, Task};
-use super::state::{ATOMIC, COMMITTED, COOPERATIVE, ENDED, FAILING, SECTIONS, SHIELDS, STARTED, SYNC};
+use super::state::{
+    ATOMIC, COMMITTED, COOPERATIVE, ENDED, FAILING, SECTIONS, SHIELDS, STARTED, SYNC,
+};
 
 /// Runs `section` to its end, even if the current task is cancelled meanwhile.
 ///

@@ -1,11 +1,12 @@
 //! Tasks that belong to no actor. Each has a Tokio task, or a blocking thread, to itself.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use super::record::{Body, Outcome, Record};
 use super::state::{BLOCKING, COOPERATIVE, SYNC};
-use super::{Birth, Failure, Host, Reins, Slot, TaskHandle, TaskOptions, TaskState};
+use super::{Birth, Failure, Host, Reins, Slot, TaskErrorKind, TaskHandle, TaskOptions, TaskState};
 use crate::sharded::Key;
 use crate::sync::Mutex;
 use crate::util::BoxFuture;
@@ -114,16 +115,41 @@ where
     T: Send + 'static,
 {
     let (job, handle) = Job::new(Role::Blocking, f, SYNC | BLOCKING, options);
-    job.host.clone().runtime.spawn_blocking(move || {
-        let task = job.task();
-        if task.start() {
-            // A panic has been recorded as the task's cause.
-            let _ = task.call(|| job.slot::<F, T>().run(|f| f.map(|f| f())));
-            if !task.try_finish() {
-                job.spawn(|job| async move { job.task().clean_up().await });
-            }
+    job.host.clone().runtime.spawn_blocking(move || job.run_sync::<F, T>());
+    handle
+}
+
+/// Like [`TaskOptions::spawn_blocking`], on a thread of its own. Tasks that wait for each other
+/// would wait for ever if the blocking pool had no thread left for one of them.
+///
+/// # Panics
+///
+/// Outside a Tokio runtime.
+#[track_caller]
+pub fn spawn_thread<F, T>(options: &TaskOptions, f: F) -> TaskHandle<T>
+where
+    F: FnOnce() -> T + Send + 'static,
+    T: Send + 'static,
+{
+    let (job, handle) = Job::new(Role::Blocking, f, SYNC | BLOCKING, Some(options));
+    // Sent afterwards, so that it is still here to be failed if there is no thread.
+    let (give, take) = mpsc::channel::<Job>();
+    let counted = job.host.count_as_blocking();
+    let spawned = thread::Builder::new().spawn(move || {
+        if let Ok(job) = take.recv() {
+            let runtime = job.host.runtime.clone();
+            let _runtime = runtime.enter();
+            job.run_sync::<F, T>();
         }
+        drop(counted);
     });
+    match spawned {
+        Ok(_) => drop(give.send(job)),
+        Err(error) => {
+            let detail = format!("the OS gave it no thread: {error}");
+            job.task.reject(&Failure::caused_by(TaskErrorKind::Panicked, detail, error));
+        }
+    }
     handle
 }
 
@@ -160,6 +186,17 @@ impl Job {
         run: impl FnOnce(Self) -> F,
     ) {
         self.host.clone().runtime.spawn(run(self));
+    }
+
+    fn run_sync<F: FnOnce() -> T + 'static, T: 'static>(self) {
+        let task = self.task();
+        if task.start() {
+            // A panic has been recorded as the task's cause.
+            let _ = task.call(|| self.slot::<F, T>().run(|f| f.map(|f| f())));
+            if !task.try_finish() {
+                self.spawn(|job| async move { job.task().clean_up().await });
+            }
+        }
     }
 
     pub(super) fn task(&self) -> &Record {

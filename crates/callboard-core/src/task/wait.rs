@@ -5,9 +5,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, Stream, StreamExt};
 use slab::Slab;
-use futures_util::stream::FuturesUnordered;
 
 use super::AsTask;
 use crate::util::BoxFuture;

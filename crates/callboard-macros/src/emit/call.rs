@@ -2,8 +2,8 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::{GenericParam, parse_quote};
 use syn::ext::IdentExt;
+use syn::{GenericParam, parse_quote};
 
 use super::{at, bounds, carried, private, remote};
 use crate::parse::{Actor, Argument, Call, Kind};

@@ -266,3 +266,13 @@ async fn a_failure_is_reported_though_its_rank_got_over_an_echo_before() {
     });
     assert_eq!(soon(ranks).await.unwrap().unwrap_err().to_string(), "rank 0 failed: broken");
 }
+
+#[test]
+fn blocking_ranks_meet_however_few_threads_the_blocking_pool_has() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().max_blocking_threads(2).build().unwrap();
+    let ranks = runtime.block_on(async {
+        soon(spawn_blocking_ranks(8, |mut comm| Ok(comm.barrier().blocking_get()?))).await
+    });
+    assert_eq!(ranks.unwrap().unwrap().len(), 8);
+}

@@ -10,8 +10,15 @@ use crate::actor::{
 };
 use crate::task::TaskHandle;
 
-const PLAIN: Method =
-    Method { name: "plain", kind: Kind::Plain, cooperative: false, shielded: false, lane: None, save: None, inspect_err: None };
+const PLAIN: Method = Method {
+    name: "plain",
+    kind: Kind::Plain,
+    cooperative: false,
+    shielded: false,
+    lane: None,
+    save: None,
+    inspect_err: None,
+};
 pub(super) const SHARED: Method =
     Method { name: "shared", kind: Kind::Async, lane: Some(0), ..PLAIN };
 pub(super) const SHIELDED: Method = Method { name: "shielded", shielded: true, ..SHARED };

@@ -10,7 +10,9 @@ use crate::actor::call::Ticket;
 use crate::actor::{ActorRef, Mailbox, Method};
 use crate::task::remote::{Away, Failed, Fault, Strike, Terms};
 use crate::task::state::{STARTED, UNFORCIBLE};
-use crate::task::{Birth, Body, Host, Outcome, Record, Slot, TaskHandle, TaskId, TaskState, discard};
+use crate::task::{
+    Birth, Body, Host, Outcome, Record, Slot, TaskHandle, TaskId, TaskState, discard,
+};
 
 /// A call's encoded arguments, or its decoded result.
 pub type Parcel = Box<dyn Any + Send>;

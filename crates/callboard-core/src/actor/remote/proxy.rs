@@ -48,7 +48,8 @@ impl Proxy {
         options.settings.name = profile.name.as_deref().map(Into::into);
         options.settings.max_pending = profile.max_pending_calls;
         options.settings.wire = Some(wire);
-        let Opened { resident, anchor, .. } = options.open_unclaimed::<A>(&system.0, Origin::Elsewhere { supervised: false });
+        let Opened { resident, anchor, .. } =
+            options.open_unclaimed::<A>(&system.0, Origin::Elsewhere { supervised: false });
 
         let mut inner = anchor.0.lock();
         let lanes = A::__SPEC.lanes.len() + 1;
