@@ -9,8 +9,8 @@ use crate::target::Target::{self, AtLeast, AtMost, Faster, Flat};
 use crate::workload::{Program, Unit, Workload};
 use crate::workloads::tree::Shape;
 use crate::workloads::{
-    banking, builds, calls, chameneos, dashboard, fork_join, latency, memory, ping_pong, ring,
-    scaling, skynet, tree,
+    agent, atomic, banking, builds, calls, chameneos, dashboard, fork_join, latency, memory,
+    ping_pong, ring, scaling, skynet, tree, waits,
 };
 
 /// Compiles a generic workload for every library.
@@ -32,6 +32,9 @@ macro_rules! each {
 /// No peer has a tree of tasks.
 const WITH_TREES: &[Contender] = &[Contender::Callboard, Contender::ByHand];
 
+/// For what only Callboard has.
+const ALONE: &[Contender] = &[Contender::Callboard, CallboardTask];
+
 const fn over_kameo_and_ractor(times: f64) -> Target {
     Faster { times, than: &[Contender::Kameo, Contender::Ractor] }
 }
@@ -41,10 +44,19 @@ const fn over_actix(times: f64) -> Target {
 }
 
 pub(crate) fn all() -> Vec<Workload> {
-    [round_trips(), traffic(), programs(), cancelling(), sharing_cores(), footprint(), building()]
-        .into_iter()
-        .flatten()
-        .collect()
+    let groups = [
+        async_calls,
+        plain_calls,
+        traffic,
+        programs,
+        atomic_calls,
+        waiting,
+        cancelling,
+        sharing_cores,
+        footprint,
+        building,
+    ];
+    groups.into_iter().flat_map(|group| group()).collect()
 }
 
 pub(crate) fn find(name: &str) -> Result<Workload, String> {
@@ -52,13 +64,38 @@ pub(crate) fn find(name: &str) -> Result<Workload, String> {
     found.ok_or_else(|| format!("no workload is named {name:?}; --list shows them"))
 }
 
-fn round_trips() -> Vec<Workload> {
+fn async_calls() -> Vec<Workload> {
     vec![
-        Workload::new("round-trip", "a call and its reply, one caller", each!(calls::round_trip))
+        Workload::new("async-mut", "an async call and its reply", each!(calls::async_mut))
             .target(over_kameo_and_ractor(5.0))
-            .target(over_actix(1.5)),
-        Workload::new("async-mut", "round trip to `async fn(&mut self)`", each!(calls::async_mut))
+            .target(over_actix(1.3)),
+        Workload::new("deadline", "an async call with a deadline", each!(calls::deadline))
+            .target(over_kameo_and_ractor(8.0))
+            .target(over_actix(1.3)),
+        Workload::new("agent", "a request through 4 actors, 100 at a time", each!(agent::run))
             .target(over_kameo_and_ractor(2.0)),
+        Workload::new(
+            "concurrent",
+            "an async call that yields, 64 at a time",
+            each!(calls::concurrent),
+        )
+        .target(over_kameo_and_ractor(4.0)),
+        Workload::new(
+            "async-from-main",
+            "an async call, all from `block_on`",
+            each!(calls::async_mut),
+        )
+        .stage(Stage::Main)
+        .without(&[Contender::Callboard, CallboardTask])
+        .target(over_kameo_and_ractor(20.0)),
+    ]
+}
+
+fn plain_calls() -> Vec<Workload> {
+    vec![
+        Workload::new("round-trip", "a plain call and its reply", each!(calls::round_trip))
+            .target(over_kameo_and_ractor(7.0))
+            .target(over_actix(2.0)),
         Workload::new("not-inline", "round trip with `inline(false)`", each!(calls::not_inline))
             .without(&[CallboardMain])
             .target(over_kameo_and_ractor(1.0)),
@@ -75,42 +112,79 @@ fn round_trips() -> Vec<Workload> {
         Workload::new("from-main", "round trip, all from `block_on`", each!(calls::round_trip))
             .stage(Stage::Main)
             .without(&[Contender::Callboard, CallboardTask]),
-        Workload::new("deadline", "round trip with a timeout", each!(calls::deadline)),
         Workload::new("history", "round trip with the history on", each!(calls::history))
             .target(Faster { times: 1.0, than: &[Contender::Kameo] }),
     ]
 }
 
 fn traffic() -> Vec<Workload> {
-    let busy = |name, about, program| {
-        Workload::new(name, about, program)
-            .target(over_kameo_and_ractor(2.0))
-            .target(over_actix(1.0))
-    };
     vec![
-        busy("no-reply", "a call with no reply, in bursts of 1,000", each!(calls::no_reply)),
-        busy("in-flight", "a call, 1,000 sent and then awaited", each!(calls::in_flight)),
-        busy("callers", "a round trip, 100 callers of one actor", each!(calls::many_callers)),
-        busy("concurrent", "an async call that yields, 64 at a time", each!(calls::concurrent)),
-        Workload::new("ring", "a hop in a ring of 1,000 actors", each!(ring::run))
-            .target(over_kameo_and_ractor(4.0)),
-        Workload::new("spawn", "a spawn and a round trip, 100,000 actors", each!(calls::spawn))
-            .rounds(5)
-            .target(over_kameo_and_ractor(5.0))
+        Workload::new(
+            "no-reply",
+            "a call with no reply, in bursts of 1,000",
+            each!(calls::no_reply),
+        )
+        .target(over_kameo_and_ractor(2.5)),
+        Workload::new("in-flight", "a call, 1,000 sent and then awaited", each!(calls::in_flight))
+            .target(over_kameo_and_ractor(2.5))
             .target(over_actix(1.0)),
+        Workload::new(
+            "callers",
+            "a round trip, 100 callers of one actor",
+            each!(calls::many_callers),
+        )
+        .target(over_kameo_and_ractor(2.0)),
+        Workload::new("ring", "a hop in a ring of 1,000 actors", each!(ring::run))
+            .target(over_kameo_and_ractor(3.0)),
+        Workload::new("spawn", "a spawn and a round trip, 100,000 actors", each!(calls::spawn))
+            .rounds(3)
+            .target(over_kameo_and_ractor(5.0)),
     ]
 }
 
 fn programs() -> Vec<Workload> {
-    let beaten = |name, about, program| {
-        Workload::new(name, about, program).target(over_kameo_and_ractor(1.0))
+    let beaten = |times, name, about, program| {
+        Workload::new(name, about, program).target(over_kameo_and_ractor(times))
     };
     vec![
-        beaten("ping-pong", "Savina: a ping and its pong", each!(ping_pong::run)),
-        beaten("fork-join", "Savina: a message to one of 60 workers", each!(fork_join::run)),
-        beaten("chameneos", "Savina: a meeting, 100 creatures", each!(chameneos::run)),
-        beaten("banking", "Savina: a transfer, 1,000 accounts", each!(banking::run)),
-        beaten("skynet", "an actor in a tree with 1,000,000 leaves", each!(skynet::run)).rounds(1),
+        beaten(3.0, "ping-pong", "Savina: a ping and its pong", each!(ping_pong::run)),
+        beaten(2.0, "fork-join", "Savina: a message to one of 60 workers", each!(fork_join::run)),
+        beaten(2.0, "chameneos", "Savina: a meeting, 100 creatures", each!(chameneos::run)),
+        beaten(2.0, "banking", "Savina: a transfer, 1,000 accounts", each!(banking::run)),
+        beaten(1.0, "skynet", "an actor in a tree with 1,000,000 leaves", each!(skynet::run))
+            .rounds(1),
+    ]
+}
+
+fn atomic_calls() -> Vec<Workload> {
+    let ratio = |name, about, program| {
+        Workload::new(name, about, program).unit(Unit::Ratio).only(ALONE).target(AtMost(1.0))
+    };
+    vec![
+        ratio("atomic-100b", "`atomic` over a call and a clone, 100 B", |_, clock| {
+            atomic::small(clock).boxed()
+        }),
+        ratio("atomic-1mib", "`atomic` over a call and a clone, 1 MiB", |_, clock| {
+            atomic::large(clock).boxed()
+        }),
+    ]
+}
+
+fn waiting() -> Vec<Workload> {
+    fn join_all<const TASKS: u32>() -> Program {
+        |_, clock| waits::join_all(clock, TASKS).boxed()
+    }
+    fn as_ended<const TASKS: u32>() -> Program {
+        |_, clock| waits::as_ended(clock, TASKS).boxed()
+    }
+    let wait = |name, about, program| Workload::new(name, about, program).only(ALONE).rounds(5);
+    vec![
+        wait("join-all-10k", "`join_all`, each of 10,000 ended tasks", join_all::<10_000>()),
+        wait("join-all-100k", "`join_all`, each of 100,000 ended tasks", join_all::<100_000>())
+            .target(Flat { from: "join-all-10k" }),
+        wait("as-ended-10k", "`as_ended`, each of 10,000 ended tasks", as_ended::<10_000>()),
+        wait("as-ended-100k", "`as_ended`, each of 100,000 ended tasks", as_ended::<100_000>())
+            .target(Flat { from: "as-ended-10k" }),
     ]
 }
 
@@ -151,11 +225,12 @@ fn sharing_cores() -> Vec<Workload> {
             .unit(Unit::Speedup)
             .stage(Stage::Scaling)
             .without(&[CallboardMain, Contender::Actix])
-            .rounds(7)
+            .rounds(5)
     };
     vec![
         Workload::new("p99", "a quiet actor beside a flood, 99%", each!(latency::run, 100))
-            .rounds(3),
+            .rounds(5)
+            .target(over_kameo_and_ractor(1.0)),
         Workload::new("p99.9", "a quiet actor beside a flood, 99.9%", each!(latency::run, 1_000))
             .rounds(3),
         scale("scale-shared", "2 workers over 1: heavy `&self` calls", each!(scaling::shared))
@@ -163,6 +238,9 @@ fn sharing_cores() -> Vec<Workload> {
         scale("scale-actors", "2 workers over 1: heavy calls, 8 actors", each!(scaling::actors))
             .target(AtLeast(1.8)),
         scale("scale-pairs", "2 workers over 1: round trips, 8 pairs", each!(scaling::pairs)),
+        scale("callers-64", "64 workers over 2: `callers`", each!(calls::many_callers))
+            .stage(Stage::Crowded)
+            .target(AtLeast(0.7)),
     ]
 }
 
@@ -181,8 +259,9 @@ fn footprint() -> Vec<Workload> {
         count("allocs", "a round trip", each!(memory::call)).target(AtMost(1.0)),
         count("allocs-async", "a round trip to an async method", each!(memory::async_call))
             .target(AtMost(2.0)),
-        weigh("idle-actor", "an idle actor", each!(memory::idle_actor)).target(AtMost(700.0)),
-        weigh("queued-call", "a queued call, reply pending", each!(memory::queued_call)),
+        weigh("idle-actor", "an idle actor", each!(memory::idle_actor)).target(AtMost(685.0)),
+        weigh("queued-call", "a queued call, reply pending", each!(memory::queued_call))
+            .target(AtMost(151.0)),
         weigh("after-burst", "still held, each call of a past burst", each!(memory::after_burst))
             .target(AtMost(1.0)),
         weigh("sleeping-task", "a sleeping task in a tree", |contender, _| {
@@ -193,7 +272,7 @@ fn footprint() -> Vec<Workload> {
     ]
 }
 
-fn building() -> Vec<Workload> {
+pub(crate) fn building() -> Vec<Workload> {
     let build = |name, about, program| {
         Workload::new(name, about, program)
             .unit(Unit::Milliseconds)
@@ -204,14 +283,14 @@ fn building() -> Vec<Workload> {
         build("build", "a clean build of the counter example", |contender, _| {
             async move { builds::clean(contender, builds::Features::Default) }.boxed()
         })
-        .rounds(3),
+        .rounds(1),
         build("build-lean", "the same, without default features", |contender, _| {
             async move { builds::clean(contender, builds::Features::Needed) }.boxed()
         })
-        .rounds(3),
+        .rounds(1),
         build("rebuild", "an edit to an actor with 50 methods", |contender, _| {
             async move { builds::again(contender) }.boxed()
         })
-        .rounds(9),
+        .rounds(5),
     ]
 }

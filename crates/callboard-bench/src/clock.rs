@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 /// Gives every contender the same time, however many laps it fits in.
 ///
 /// Laps that end in the first fifth of that time are a warm-up and do not count.
+#[derive(Clone)]
 pub(crate) struct Clock {
     budget: Duration,
     first_lap: Option<Instant>,

@@ -24,7 +24,10 @@ pub struct Compare {
     /// The runtimes to run, with commas between them [default: all]
     #[arg(long, short, value_delimiter = ',')]
     runtime: Vec<Contender>,
-    /// Samples of each runtime in each workload [default: 5, fewer for long workloads]
+    /// Leave out the workloads that time Cargo, which are the slowest
+    #[arg(long)]
+    skip_builds: bool,
+    /// Samples of each runtime in each workload [default: 7, fewer for long workloads]
     #[arg(long)]
     rounds: Option<NonZero<usize>>,
     /// How long a sample repeats its workload, unless that has a fixed size
@@ -51,7 +54,7 @@ impl Compare {
     pub fn run(&self) -> Result<(), String> {
         let workloads = self.select()?;
         if self.list {
-            let lines = workloads.iter().map(|it| format!("{:14} {}\n", it.name, it.about));
+            let lines = workloads.iter().map(|it| format!("{:16} {}\n", it.name, it.about));
             return print(&lines.collect::<String>());
         }
         if cfg!(debug_assertions) {
@@ -93,12 +96,16 @@ impl Compare {
         } else {
             self.workloads.iter().map(|name| catalog::find(name)).collect::<Result<_, _>>()?
         };
+        if self.skip_builds {
+            let builds = catalog::building();
+            workloads.retain(|workload| builds.iter().all(|build| build.name != workload.name));
+        }
         if !self.runtime.is_empty() {
             workloads = workloads.into_iter().map(|it| it.only(&self.runtime)).collect();
             workloads.retain(|workload| !workload.contenders.is_empty());
         }
         if workloads.is_empty() {
-            return Err("none of those runtimes takes part in those workloads".to_owned());
+            return Err("those options leave no workload to run".to_owned());
         }
         Ok(workloads)
     }

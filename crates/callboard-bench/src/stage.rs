@@ -18,6 +18,8 @@ pub(crate) enum Stage {
     OneWorker,
     /// One worker and then two. The figure is the first time divided by the second.
     Scaling,
+    /// Two workers and then 64, most of which have no core. The figure is as for `Scaling`.
+    Crowded,
 }
 
 impl Stage {
@@ -31,6 +33,7 @@ impl Stage {
             Self::Main => in_main(contender, 2, program()),
             Self::OneWorker => in_task(contender, 1, program()),
             Self::Scaling => in_task(contender, 1, program()) / in_task(contender, 2, program()),
+            Self::Crowded => in_task(contender, 2, program()) / in_task(contender, 64, program()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::contender::Contender;
 use crate::series::Row;
 
-/// What still counts as flat. A hundred times the tasks no longer fit the caches.
+/// What still counts as flat. Ten or a hundred times the tasks no longer fit the caches.
 const FLAT: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug)]

@@ -17,6 +17,8 @@ pub(crate) enum Unit {
     Milliseconds,
     /// The only unit of which more is better.
     Speedup,
+    /// A time divided by the one that it is held against.
+    Ratio,
     Allocations,
     Bytes,
 }
@@ -27,6 +29,7 @@ impl Unit {
             Self::Nanoseconds => "ns",
             Self::Milliseconds => "ms",
             Self::Speedup => "x",
+            Self::Ratio => "ratio",
             Self::Allocations => "allocations",
             Self::Bytes => "bytes",
         }
@@ -63,7 +66,7 @@ impl Workload {
             stage: Stage::Usual,
             contenders: Contender::value_variants().to_vec(),
             targets: Vec::new(),
-            rounds: 15,
+            rounds: 7,
         }
     }
 

@@ -17,8 +17,8 @@ impl Library for Actix {
         start(Host(behavior))
     }
 
-    fn serve<J: Job>() -> impl Server {
-        start(Concurrent(J::default()))
+    fn serve<J: Job>(job: J, _: u32) -> impl Server {
+        start(Concurrent(job))
     }
 
     fn spawn_task<T: Send + 'static>(
@@ -99,7 +99,7 @@ impl<J: Job> Handler<Async<u64>> for Concurrent<J> {
     type Result = ResponseActFuture<Self, u64>;
 
     fn handle(&mut self, Async(input): Async<u64>, _: &mut Context<Self>) -> Self::Result {
-        Box::pin(J::run(input).into_actor(self))
+        Box::pin(self.0.run(input).into_actor(self))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Callboard, with default features and default options.
 
-use std::marker::PhantomData;
 use std::time::Duration;
 
 use callboard::{ActorOptions, System, TaskOptions};
@@ -25,8 +24,8 @@ impl Library for Callboard {
         System::current().set_history(10_000);
     }
 
-    fn serve<J: Job>() -> impl Server {
-        callboard::spawn(Concurrent::<J>(PhantomData))
+    fn serve<J: Job>(job: J, _: u32) -> impl Server {
+        callboard::spawn(Concurrent(job))
     }
 
     fn spawn_task<T: Send + 'static>(
@@ -68,21 +67,25 @@ impl<B: Behavior> Address<B> for HostRef<B> {
     }
 
     fn ask_within(&self, limit: Duration, message: B::Message) -> impl Future<Output = u64> + Send {
-        self.with(TaskOptions::new().timeout(limit)).handle(message).map(delivered)
+        self.with(TaskOptions::new().timeout(limit)).handle_async(message).map(delivered)
     }
 }
 
-struct Concurrent<J>(PhantomData<J>);
+struct Concurrent<J>(J);
 
 #[callboard::actor]
 impl<J: Job> Concurrent<J> {
     async fn run(&self, input: u64) -> u64 {
-        J::run(input).await
+        self.0.run(input).await
     }
 }
 
 impl<J: Job> Server for ConcurrentRef<J> {
     fn submit(&self, input: u64) -> impl Future<Output = u64> + Send {
         self.run(input).map(delivered)
+    }
+
+    fn ask_within(&self, limit: Duration, input: u64) -> impl Future<Output = u64> + Send {
+        self.with(TaskOptions::new().timeout(limit)).run(input).map(delivered)
     }
 }

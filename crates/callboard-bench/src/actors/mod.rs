@@ -23,9 +23,6 @@ pub(crate) use self::kameo::Kameo;
 pub(crate) use self::ractor::Ractor;
 pub(crate) use self::xtra::Xtra;
 
-/// The most calls that a workload gives a [`Server`] at a time.
-pub(crate) const CONCURRENCY: u32 = 64;
-
 /// An actor library.
 pub(crate) trait Library: Sized + 'static {
     type Address<B: Behavior>: Address<B>;
@@ -40,9 +37,9 @@ pub(crate) trait Library: Sized + 'static {
     /// Keeps a history of the calls that follow, which only Callboard can.
     fn keep_history() {}
 
-    /// Spawns an actor whose calls overlap.
-    fn serve<J: Job>() -> impl Server {
-        spawner::Spawner::<Self, J>::start()
+    /// Spawns an actor whose calls overlap, and which gets no more than `_at_once` at a time.
+    fn serve<J: Job>(job: J, _at_once: u32) -> impl Server {
+        spawner::Spawner::<Self, J>::start(job)
     }
 
     /// Spawns a task of the kind that the workload's own caller is.
@@ -89,21 +86,26 @@ pub(crate) trait Address<B: Behavior>: Clone + Send + Sync + Unpin + 'static {
         self.ask(message)
     }
 
-    /// A round trip that would be given up after `limit`.
+    /// A round trip to an async handler that would be given up after `limit`.
     fn ask_within(&self, limit: Duration, message: B::Message) -> impl Future<Output = u64> + Send {
-        tokio::time::timeout(limit, self.ask(message)).map(delivered)
+        tokio::time::timeout(limit, self.ask_async(message)).map(delivered)
     }
 }
 
 /// The body of a call that runs beside others.
-pub(crate) trait Job: Default + Send + Sync + Unpin + 'static {
-    fn run(input: u64) -> impl Future<Output = u64> + Send + 'static;
+pub(crate) trait Job: Copy + Send + Sync + Unpin + 'static {
+    fn run(self, input: u64) -> impl Future<Output = u64> + Send + 'static;
 }
 
 /// A reference to an actor that runs a [`Job`] for each call.
-pub(crate) trait Server: Send + Sync {
+pub(crate) trait Server: Send + Sync + 'static {
     /// Sends a call now, for a reply that is awaited later.
     fn submit(&self, input: u64) -> impl Future<Output = u64> + Send;
+
+    /// A round trip that would be given up after `limit`.
+    fn ask_within(&self, limit: Duration, input: u64) -> impl Future<Output = u64> + Send {
+        tokio::time::timeout(limit, self.submit(input)).map(delivered)
+    }
 }
 
 /// No workload expects a message or a task to fail.

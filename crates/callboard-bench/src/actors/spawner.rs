@@ -3,8 +3,6 @@
 //! The handler spawns a task, which replies. That is the usual way with ractor or by hand, and what
 //! kameo's `Context::spawn` does, less the box around kameo's reply.
 
-use std::marker::PhantomData;
-
 use futures::FutureExt;
 use tokio::sync::oneshot;
 
@@ -13,8 +11,8 @@ use super::{Address, Behavior, Job, Library, Server, delivered};
 pub(super) struct Spawner<L: Library, J: Job>(L::Address<Spawning<J>>);
 
 impl<L: Library, J: Job> Spawner<L, J> {
-    pub(super) fn start() -> Self {
-        Self(L::spawn(Spawning(PhantomData)))
+    pub(super) fn start(job: J) -> Self {
+        Self(L::spawn(Spawning(job)))
     }
 }
 
@@ -26,13 +24,13 @@ impl<L: Library, J: Job> Server for Spawner<L, J> {
     }
 }
 
-struct Spawning<J>(PhantomData<J>);
+struct Spawning<J>(J);
 
 impl<J: Job> Behavior for Spawning<J> {
     type Message = (u64, oneshot::Sender<u64>);
 
     fn handle(&mut self, (input, reply): Self::Message) -> u64 {
-        tokio::spawn(J::run(input).map(|output| delivered(reply.send(output))));
+        tokio::spawn(self.0.run(input).map(|output| delivered(reply.send(output))));
         0
     }
 }

@@ -6,7 +6,7 @@
 use futures::FutureExt;
 use xtra::{Actor, Context, Handler, Mailbox};
 
-use super::{Address, Behavior, CONCURRENCY, Job, Library, Server, delivered};
+use super::{Address, Behavior, Job, Library, Server, delivered};
 
 pub(crate) struct Xtra;
 
@@ -18,10 +18,10 @@ impl Library for Xtra {
     }
 
     /// xtra's own way to overlap calls: several actors on one mailbox. It beats a task for each.
-    fn serve<J: Job>() -> impl Server {
+    fn serve<J: Job>(job: J, at_once: u32) -> impl Server {
         let (address, mailbox) = Mailbox::unbounded();
-        for _ in 0..CONCURRENCY {
-            tokio::spawn(xtra::run(mailbox.clone(), Worker(J::default())));
+        for _ in 0..at_once {
+            tokio::spawn(xtra::run(mailbox.clone(), Worker(job)));
         }
         address
     }
@@ -69,7 +69,7 @@ impl<J: Job> Handler<u64> for Worker<J> {
     type Return = u64;
 
     async fn handle(&mut self, input: u64, _: &mut Context<Self>) -> u64 {
-        J::run(input).await
+        self.0.run(input).await
     }
 }
 

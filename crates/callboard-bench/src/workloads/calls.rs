@@ -7,10 +7,23 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::counter::{Counter, burst, count_up};
-use crate::actors::{Address, CONCURRENCY, Job, Library, Server};
+use crate::actors::{Address, Job, Library, Server};
 use crate::clock::{Clock, nanos_each};
 
 const BATCH: u32 = 1_000;
+/// How many calls overlap in one actor.
+pub(super) const CONCURRENCY: u32 = 64;
+
+/// Waits once, and adds 1. The scheduler wakes it, where a timer would round up to a millisecond.
+#[derive(Clone, Copy)]
+pub(super) struct YieldOnce;
+
+impl Job for YieldOnce {
+    async fn run(self, input: u64) -> u64 {
+        tokio::task::yield_now().await;
+        input + 1
+    }
+}
 
 pub(crate) async fn round_trip<L: Library>(clock: Clock) -> f64 {
     let counter = L::spawn(Counter::default());
@@ -81,17 +94,7 @@ pub(crate) async fn in_flight<L: Library>(mut clock: Clock) -> f64 {
 }
 
 pub(crate) async fn concurrent<L: Library>(mut clock: Clock) -> f64 {
-    #[derive(Default)]
-    struct YieldOnce;
-
-    impl Job for YieldOnce {
-        async fn run(input: u64) -> u64 {
-            tokio::task::yield_now().await;
-            input + 1
-        }
-    }
-
-    let server = L::serve::<YieldOnce>();
+    let server = L::serve(YieldOnce, CONCURRENCY);
     let sum = in_batches(&mut clock, CONCURRENCY, |call| server.submit(call)).await;
     assert_eq!(sum, (1..=clock.operations()).sum::<u64>());
     clock.mean()

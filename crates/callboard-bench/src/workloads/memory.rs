@@ -1,4 +1,6 @@
 //! Allocations and heap bytes, as asked of the allocator and without its own overhead.
+//!
+//! The sizes of an actor and of a call are rounded to whole bytes, as their targets are.
 
 use std::time::Duration;
 
@@ -38,7 +40,7 @@ pub(crate) async fn idle_actor<L: Library>(_: Clock) -> f64 {
     let before = stats();
     populate::<L>(&mut counters, COUNT).await;
     settle().await;
-    held_since(before)
+    held_since(before).round()
 }
 
 /// The runtime's one worker is busy with this loop, so every call stays queued.
@@ -50,7 +52,7 @@ pub(crate) async fn queued_call<L: Library>(_: Clock) -> f64 {
     for _ in 0..COUNT {
         replies.push(counter.submit(1));
     }
-    let held = held_since(before);
+    let held = held_since(before).round();
     for reply in replies {
         reply.await;
     }

@@ -3,6 +3,8 @@
 //! Ping-pong, fork-join, chameneos and banking follow the descriptions in Imam and Sarkar's Savina
 //! suite of actor benchmarks.
 
+pub(crate) mod agent;
+pub(crate) mod atomic;
 pub(crate) mod banking;
 pub(crate) mod builds;
 pub(crate) mod calls;
@@ -17,6 +19,7 @@ pub(crate) mod ring;
 pub(crate) mod scaling;
 pub(crate) mod skynet;
 pub(crate) mod tree;
+pub(crate) mod waits;
 
 use crate::actors::{Behavior, Library};
 

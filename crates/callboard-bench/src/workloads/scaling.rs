@@ -2,15 +2,15 @@
 
 use std::hint::black_box;
 
-use super::calls::{from_callers, in_batches};
+use super::calls::{CONCURRENCY, from_callers, in_batches};
 use super::counter::Counter;
-use crate::actors::{Address, Behavior, CONCURRENCY, Job, Library, Server};
+use crate::actors::{Address, Behavior, Job, Library, Server};
 use crate::clock::Clock;
 
 const ACTORS: usize = 8;
 
 /// Keeps a core busy for some tens of microseconds with each call.
-#[derive(Default)]
+#[derive(Clone, Copy)]
 struct Heavy;
 
 /// Adds a number that is slow to work out but always the same, so that a sum is quick to check.
@@ -25,7 +25,7 @@ fn check(sum: u64, calls: u64) {
 }
 
 impl Job for Heavy {
-    async fn run(input: u64) -> u64 {
+    async fn run(self, input: u64) -> u64 {
         crunch(input)
     }
 }
@@ -40,7 +40,7 @@ impl Behavior for Heavy {
 
 /// Heavy calls that overlap in one actor.
 pub(crate) async fn shared<L: Library>(mut clock: Clock) -> f64 {
-    let server = L::serve::<Heavy>();
+    let server = L::serve(Heavy, CONCURRENCY);
     let sum = in_batches(&mut clock, CONCURRENCY, |call| server.submit(call)).await;
     check(sum, clock.operations());
     clock.mean()
