@@ -1,5 +1,6 @@
 //! One sample: both the process that takes it and the way to start that process.
 
+use std::path::Path;
 use std::process::{self, Command, Stdio};
 use std::time::Duration;
 use std::{env, panic, thread};
@@ -58,15 +59,12 @@ fn exit_on_trouble(limit: Duration) {
 
 /// Takes a sample in a new process.
 pub(crate) fn take(workload: &Workload, contender: Contender, millis: u32) -> Result<f64, String> {
+    let myself = env::current_exe().map_err(|error| error.to_string())?;
     let mut command;
     if workload.unit.is_memory() {
-        // Through Cargo, because `cargo run` has built only the binary that it runs.
-        command = Command::new(env!("CARGO"));
-        command.args(["run", "--quiet", "--bin", "memory"]);
-        command.args(["--manifest-path", env!("CARGO_MANIFEST_PATH")]);
-        command.args((!cfg!(debug_assertions)).then_some("--release")).arg("--");
+        command = memory_binary(&myself);
     } else {
-        command = Command::new(env::current_exe().map_err(|error| error.to_string())?);
+        command = Command::new(myself);
         command.arg("sample");
     }
     command.args([workload.name, &contender.to_string(), "--millis", &millis.to_string()]);
@@ -77,4 +75,18 @@ pub(crate) fn take(workload: &Workload, contender: Contender, millis: u32) -> Re
     }
     let figure = String::from_utf8_lossy(&output.stdout);
     figure.trim().parse().map_err(|_| format!("{figure:?} is not a figure"))
+}
+
+/// The one beside this program, so that copies of both go on measuring the code they were built from.
+fn memory_binary(myself: &Path) -> Command {
+    let beside = myself.with_file_name(format!("memory{}", env::consts::EXE_SUFFIX));
+    // `cargo run` has built only the binary that it runs, so the other may be stale.
+    if env::var_os("CARGO_MANIFEST_PATH").is_none() && beside.exists() {
+        return Command::new(beside);
+    }
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["run", "--quiet", "--bin", "memory"]);
+    cargo.args(["--manifest-path", env!("CARGO_MANIFEST_PATH")]);
+    cargo.args((!cfg!(debug_assertions)).then_some("--release")).arg("--");
+    cargo
 }
