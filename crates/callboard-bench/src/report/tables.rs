@@ -1,4 +1,4 @@
-//! The figures, ratios and targets as Markdown that also reads well in a terminal.
+//! The headline, the targets and the figures as Markdown that also reads well in a terminal.
 
 use std::collections::BTreeSet;
 use std::{fmt, iter};
@@ -7,19 +7,21 @@ use super::figure;
 use crate::contender::Contender::{self, Callboard, CallboardMain, CallboardTask};
 use crate::series::Row;
 use crate::stage::Stage;
-use crate::workload::Unit;
 
-/// Targets hold for these. `main` is another thread, so its figures are not like the peers'.
-const JUDGED: [Contender; 2] = [Callboard, CallboardTask];
+/// The workloads that a user chooses by, in the order that they are shown.
+const HEADLINE: [&str; 7] =
+    ["async-mut", "deadline", "agent", "concurrent", "round-trip", "no-reply", "spawn"];
 
 pub(crate) struct Tables<'a>(pub(crate) &'a [Row]);
 
 impl fmt::Display for Tables<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.figures(f)?;
-        self.ratios(f)?;
+        let headline = self.headline();
+        if !headline.is_empty() {
+            writeln!(f, "## At a glance\n\n{headline}")?;
+        }
         self.targets(f)?;
-        self.defeats(f)
+        self.figures(f)
     }
 }
 
@@ -39,34 +41,17 @@ impl Tables<'_> {
                 contenders.iter().map(|&contender| summary(row, contender)),
             );
         }
-        writeln!(f, "Medians, ± half the range of the rounds:\n\n{table}")
-    }
-
-    fn ratios(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut peers = self.contenders();
-        peers.retain(|contender| !contender.is_callboard());
-        let mut table = Table::new(&["workload"], &peers);
-        for row in self.0.iter().filter(|row| row.workload.unit == Unit::Nanoseconds) {
-            let ours = placed_like_peers(row);
-            let against = |&peer| {
-                let ratios = ours.iter().filter_map(|ours| Some(figure(row.median(peer)? / ours)));
-                ratios.collect::<Vec<_>>().join(" / ")
-            };
-            table.push(&[row.workload.name], peers.iter().map(against));
-        }
-        if table.is_empty() {
-            return Ok(());
-        }
-        writeln!(f, "How many times as fast Callboard is ({Callboard} / {CallboardTask}):\n")?;
-        writeln!(f, "{table}")
+        writeln!(f, "## Every figure\n\nMedians, ± half the range of the rounds:\n\n{table}")
     }
 
     fn targets(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut table = Table::new(&["workload", "target"], &JUDGED);
+        let ours = [Callboard, CallboardTask, CallboardMain];
+        let mut table = Table::new(&["workload", "target"], ours);
         let mut met = Vec::new();
         for row in self.0 {
             for target in &row.workload.targets {
-                let cells = JUDGED.map(|contender| match target.judge(contender, row, self.0) {
+                let cells = ours.map(|contender| match target.judge(contender, row, self.0) {
+                    _ if !is_placed_like_peers(contender, row) => String::new(),
                     Some(verdict) => {
                         met.push(verdict.met);
                         let word = if verdict.met { "met" } else { "MISSED" };
@@ -85,50 +70,34 @@ impl Tables<'_> {
             return Ok(());
         }
         let count = met.iter().filter(|&&met| met).count();
-        writeln!(f, "Targets, {count} of {} met:\n\n{table}", met.len())
+        writeln!(f, "## Targets\n\n{count} of {} are met:\n\n{table}", met.len())
     }
 
-    fn defeats(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut lines = Vec::new();
-        for peer in self.contenders().into_iter().filter(|it| !it.is_callboard()) {
-            let won = self.0.iter().filter(|row| wins(peer, row));
-            let won: Vec<_> = won.map(|row| row.workload.name).collect();
-            if !won.is_empty() {
-                lines.push(format!("- **{peer}**: {}", won.join(", ")));
-            }
-        }
-        if lines.is_empty() {
-            return Ok(());
-        }
-        let heading = format!("Where a peer's median beats {Callboard}'s or {CallboardTask}'s");
-        writeln!(f, "{heading}:\n\n{}", lines.join("\n"))
-    }
-
-    /// How many times as fast Callboard is as the best-known peers, in the basic workloads.
+    /// Callboard's time and how it compares with the best-known peers'. Empty if the run has none.
     pub(super) fn headline(&self) -> String {
-        const BASIC: [&str; 7] =
-            ["round-trip", "no-reply", "in-flight", "callers", "concurrent", "ring", "spawn"];
         let peers = [Contender::Kameo, Contender::Ractor, Contender::Actix];
-        let mut table = Table::new(&["Times as fast as"], &peers);
-        for row in self.0.iter().filter(|row| BASIC.contains(&row.workload.name)) {
-            let ratio = |peer| Some(format!("{:.1}", row.median(peer)? / row.median(Callboard)?));
-            table.push(&[row.workload.about], peers.map(|peer| ratio(peer).unwrap_or_default()));
+        let columns = iter::once("Callboard".to_owned()).chain(peers.map(|it| format!("vs {it}")));
+        let mut table = Table::new(&["workload", "measures"], columns);
+        for name in HEADLINE {
+            let Some(row) = self.0.iter().find(|row| row.workload.name == name) else { continue };
+            let Some(ours) = row.median(Callboard) else { continue };
+            let time = format!("{} {}", figure(ours), row.workload.unit.symbol());
+            let ratio = |peer| row.median(peer).map(|theirs| format!("{:.1}x", theirs / ours));
+            let ratios = peers.map(|peer| ratio(peer).unwrap_or_default());
+            table.push(&[name, row.workload.about], iter::once(time).chain(ratios));
         }
-        table.to_string()
+        if table.is_empty() {
+            return String::new();
+        }
+        format!(
+            "Callboard's median time, and how many times as fast as each peer that is:\n\n{table}"
+        )
     }
 }
 
-/// Callboard's medians that can be compared with the peers'.
-fn placed_like_peers(row: &Row) -> Vec<f64> {
-    let ours = if row.workload.stage == Stage::Main { &[CallboardMain][..] } else { &JUDGED };
-    ours.iter().filter_map(|&it| row.median(it)).collect()
-}
-
-fn wins(peer: Contender, row: &Row) -> bool {
-    let Some(theirs) = row.median(peer) else { return false };
-    let beaten =
-        |ours| if row.workload.unit == Unit::Speedup { theirs > ours } else { theirs < ours };
-    placed_like_peers(row).into_iter().any(beaten)
+/// Targets hold for these. `main` is another thread, so it counts only where the peers are there too.
+fn is_placed_like_peers(ours: Contender, row: &Row) -> bool {
+    (ours == CallboardMain) == (row.workload.stage == Stage::Main)
 }
 
 fn summary(row: &Row, contender: Contender) -> String {
@@ -140,7 +109,7 @@ fn summary(row: &Row, contender: Contender) -> String {
     }
 }
 
-/// Columns of labels, then one of figures for each contender.
+/// Columns of labels, then columns of figures.
 struct Table {
     labels: usize,
     /// The heading comes first.
@@ -148,8 +117,8 @@ struct Table {
 }
 
 impl Table {
-    fn new<'a>(labels: &[&str], contenders: impl IntoIterator<Item = &'a Contender>) -> Self {
-        let names = contenders.into_iter().map(Contender::to_string);
+    fn new(labels: &[&str], columns: impl IntoIterator<Item: ToString>) -> Self {
+        let names = columns.into_iter().map(|column| column.to_string());
         let heading = labels.iter().map(ToString::to_string).chain(names).collect();
         Self { labels: labels.len(), lines: vec![heading] }
     }
@@ -188,5 +157,36 @@ impl fmt::Display for Table {
             writeln!(f, "|")?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Contender::{Kameo, Ractor};
+
+    use super::*;
+    use crate::catalog;
+    use crate::series::Series;
+
+    fn row(name: &str, figures: &[(Contender, f64)]) -> Row {
+        let series = figures.iter().map(|&(who, figure)| (who, Series::new(vec![figure])));
+        let contenders: Vec<_> = figures.iter().map(|&(who, _)| who).collect();
+        Row { workload: catalog::find(name).unwrap().only(&contenders), series: series.collect() }
+    }
+
+    #[test]
+    fn the_headline_has_its_own_order() {
+        let run: Vec<_> = HEADLINE.iter().rev().map(|it| row(it, &[(Callboard, 1.0)])).collect();
+        let headline = Tables(&run).headline();
+        let places = HEADLINE.map(|name| headline.find(&format!("| {name} ")).unwrap());
+        assert!(places.is_sorted(), "{headline}");
+    }
+
+    #[test]
+    fn main_is_judged_only_where_the_peers_are_there_too() {
+        let figures = [(CallboardMain, 1.0), (Kameo, 30.0), (Ractor, 30.0)];
+        let run = [row("async-mut", &figures), row("async-from-main", &figures)];
+        let tables = Tables(&run).to_string();
+        assert!(tables.contains("1 of 1 are met"), "{tables}");
     }
 }
