@@ -55,7 +55,6 @@ pub fn call<A, R: Portable>(
     actor: &ActorRef<A>,
     wire: &Arc<dyn Wire>,
     method: &'static Method,
-    retry: bool,
     arguments: &impl Portable,
 ) -> TaskHandle<R> {
     let outbound = match Line::of(wire).node.encode(arguments) {
@@ -65,7 +64,7 @@ pub fn call<A, R: Portable>(
         }) as Parcel),
         Err(why) => Err(bad_message(format_args!("its arguments cannot be sent: {why}"))),
     };
-    remote::call(actor, method, retry, outbound)
+    remote::call(actor, method, outbound)
 }
 
 pub(crate) fn bad_message(why: impl fmt::Display) -> Fault {

@@ -1,39 +1,53 @@
 //! Tasks, actors and supervision for Callboard. Depend on `callboard`, which re-exports all of it.
 
+// The modules are layers. Each uses only those before it in this list, which a test checks:
+//
+//   util, types, runtime, task, actor, patterns, observe, system
+//
+// Locks are taken in this order, and each may be skipped:
+//
+//   1. The names of a runtime's actors, or else the seats of a pool.
+//   2. A pool's mailbox.
+//   3. An actor's mailbox.
+//   4. A task. A parent comes before its child, and a scope before either.
+//   5. Any other. Nothing is locked under one of these.
+//
+// None of the user's code runs under any of them, and nothing is woken under 2 to 5. A task's `Slot`
+// is no exception: its lock only stands for the ownership that the state word has already decided.
+
 #![forbid(unsafe_code)]
 // Where it is used, a profile showed a call's parts being copied through memory between functions.
-// A debug build leaves it out, and compiles faster.
 #![allow(clippy::inline_always)]
-// What only a cluster reaches is then dead, so that no code is generated for it.
-#![cfg_attr(not(feature = "wire"), allow(dead_code, unreachable_pub, unused_imports))]
 
 mod actor;
 mod observe;
-mod pace;
 mod patterns;
-mod sharded;
-mod sync;
+mod runtime;
 mod system;
 mod task;
+mod types;
 mod util;
 
 pub use actor::{
-    Actor, ActorId, ActorOptions, ActorRef, ActorState, Cause, ExitReason, LookupError,
-    ParseActorIdError, Permit, Pool, RestartError, SpawnError, WeakRef, get_actor, spawn,
+    Actor, ActorOptions, ActorRef, LookupError, Permit, Pool, RestartError, SpawnError, WeakRef,
+    get_actor, spawn,
 };
-pub use observe::{EndedTask, History};
+pub use observe::History;
 pub use patterns::{
     ChildOptions, Emitter, RestartPolicy, Strategy, Subscription, Supervisor, SupervisorBuilder,
     SupervisorError, TaskStream, Timer, Topic, Watch,
 };
-pub use system::{ActorInfo, ShutdownReport, System, TaskInfo};
+pub use system::{ShutdownReport, System};
 pub use task::{
-    AsEnded, AsTask, Cancel, CancelError, CancelOnDrop, Canceller, Dependency, ParseTaskIdError,
-    SharedHandle, TaskError, TaskErrorKind, TaskHandle, TaskId, TaskOptions, TaskRef, TaskState,
-    after, as_ended, cancel, cancel_with, spawn_blocking, spawn_task, wait,
+    AsEnded, AsTask, Cancel, CancelError, CancelOnDrop, Dependency, SharedHandle, TaskHandle,
+    TaskOptions, TaskRef, after, as_ended, cancel, cancel_with, spawn_blocking, spawn_task, wait,
 };
 #[doc(no_inline)]
 pub use tokio_util::sync::CancellationToken;
+pub use types::{
+    ActorId, ActorInfo, ActorState, Canceller, Cause, EndedTask, ExitReason, ParseActorIdError,
+    ParseTaskIdError, TaskError, TaskErrorKind, TaskId, TaskInfo, TaskState,
+};
 
 pub mod context {
     //! What code can ask of, and do to, the task that it runs in.
@@ -42,18 +56,19 @@ pub mod context {
 
     pub use crate::actor::myself;
     pub use crate::task::context::{cancelled, current, deadline, is_cancelled, token};
-    pub use crate::task::{Cleanup, on_cancel, on_commit, shield};
+    pub use crate::task::effects::{Cleanup, on_cancel, on_commit};
+    pub use crate::task::shield::shield;
 }
 
 /// What the code that `#[actor]` generates needs. It is no part of the public API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::actor::{
-        Access, Hook, HookResult, InspectErr, Kind, Lane, Method, Output, Spec, Started, State,
-        call, call_plain, call_retry, hook,
-    };
+    pub use crate::actor::{Begun, Lent, Loan, call, call_retry};
     pub use crate::patterns::stream;
     pub use crate::task::spawn_thread;
+    pub use crate::types::{
+        Access, Hook, HookResult, InspectErr, Kind, Lane, Method, Spec, State, hook,
+    };
 
     /// What the cluster needs.
     #[cfg(feature = "wire")]
@@ -67,14 +82,14 @@ pub mod __private {
         ///
         /// If the code panicked.
         pub fn contain<R>(code: impl FnOnce() -> R) -> Result<R, String> {
-            crate::task::Frame::enter_hook(code).map_err(|panic| panic.to_string())
+            crate::task::contain(code).map_err(|panic| panic.to_string())
         }
     }
 
     /// What the dashboard needs.
     pub mod inspect {
-        pub use crate::observe::{
-            ActorView, Crash, Deadlock, Inspector, Node, Nodes, Notice, Totals, Tree, Wait,
-        };
+        pub use crate::actor::view::ActorView;
+        pub use crate::observe::{Inspector, Node, Nodes, Notice, Tree, Wait};
+        pub use crate::runtime::recorder::{Crash, Deadlock, Totals};
     }
 }

@@ -1,15 +1,18 @@
-//! When a plain call runs inside the poll of whoever awaits it.
+//! When a call begins inside the poll of whoever awaits it.
 //!
-//! These tests use one thread, so that the actor's own task cannot get to the call first.
+//! These tests use one thread, so that a driver cannot get to the call first.
 
-use callboard::TaskErrorKind::Panicked;
+use std::time::Duration;
+
+use callboard::TaskErrorKind::{DeadlineExceeded, Panicked};
 use callboard::{
     ActorOptions, TaskHandle, TaskOptions, TaskState, cancel, context, spawn, spawn_task,
 };
 use callboard_tests::{
-    Gate, HOUR, Journal, Runner, RunnerRef, Scheduler, Serial, Tray, apply, crash, forever, kind,
-    no_runtime, now, paused, settle,
+    Gate, HOUR, Journal, Runner, RunnerRef, SECOND, Scheduler, Serial, Tray, apply, crash, forever,
+    kind, no_runtime, now, paused, settle,
 };
+use tokio::task::yield_now;
 
 tokio::task_local!(static CALLER: ());
 
@@ -21,9 +24,18 @@ async fn runs_inline(call: TaskHandle<bool>) -> bool {
     CALLER.scope((), call).await.unwrap()
 }
 
+/// How many calls it takes for a method to be known as short.
+const TRIALS: usize = 3;
+
+/// An idle actor whose methods are known to be short.
 async fn idle(options: ActorOptions) -> RunnerRef {
     let actor = options.spawn(Runner).unwrap();
-    actor.ready().await.unwrap();
+    for _ in 0..TRIALS {
+        actor.plain(|| ()).await.unwrap();
+        actor.plain_shared(|| ()).await.unwrap();
+        actor.exclusive(async {}).await.unwrap();
+        actor.shared(async {}).await.unwrap();
+    }
     settle().await;
     actor
 }
@@ -32,6 +44,9 @@ async fn idle(options: ActorOptions) -> RunnerRef {
 async fn a_plain_call_on_an_idle_actor_runs_in_its_callers_poll() {
     let serial = spawn(Serial::default());
     let runner = idle(ActorOptions::new()).await;
+    for _ in 0..TRIALS {
+        assert!(!runs_inline(serial.plain(sees_caller)).await, "it is not yet known to be short");
+    }
     assert!(runs_inline(serial.plain(sees_caller)).await);
     assert!(runs_inline(runner.plain(sees_caller)).await);
 }
@@ -48,23 +63,129 @@ async fn the_option_turns_it_off() {
     let actor = idle(ActorOptions::new().inline(false)).await;
     assert!(!runs_inline(actor.plain(sees_caller)).await);
     assert!(!runs_inline(actor.plain_shared(sees_caller)).await);
-}
-
-#[apply(paused)]
-async fn async_and_blocking_calls_never_do() {
-    let actor = idle(ActorOptions::new()).await;
     assert!(!runs_inline(actor.exclusive(async { sees_caller() })).await);
-    assert!(!runs_inline(actor.shared(async { sees_caller() })).await);
-    assert!(!runs_inline(actor.blocking(sees_caller)).await);
 }
 
 #[apply(paused)]
-async fn a_call_with_a_deadline_never_does() {
+async fn an_async_call_begins_there_and_goes_on_elsewhere() {
+    let actor = idle(ActorOptions::new()).await;
+    let body = || async {
+        let first = sees_caller();
+        yield_now().await;
+        (first, sees_caller())
+    };
+    for call in [RunnerRef::exclusive, RunnerRef::shared] {
+        settle().await;
+        assert_eq!(CALLER.scope((), call(&actor, body())).await.unwrap(), (true, false));
+    }
+}
+
+#[apply(paused)]
+async fn a_blocking_call_never_does() {
+    let actor = idle(ActorOptions::new()).await;
+    for _ in 0..=TRIALS {
+        assert!(!runs_inline(actor.blocking(sees_caller)).await);
+    }
+}
+
+#[apply(paused)]
+async fn a_call_with_a_deadline_does_and_still_expires() {
     let actor = idle(ActorOptions::new()).await;
     let timed = || TaskOptions::new().timeout(HOUR);
-    assert!(!runs_inline(actor.with(timed()).plain(sees_caller)).await);
+    assert!(runs_inline(actor.with(timed()).plain(sees_caller)).await);
+    let (began, start) = (Tray::new(), tokio::time::Instant::now());
+    let call = actor.with(timed()).exclusive(async move {
+        began.put(sees_caller());
+        forever().await;
+    });
+    assert_eq!(kind(CALLER.scope((), call).await), DeadlineExceeded);
+    assert!(began.take().await);
+    assert_eq!(start.elapsed(), HOUR);
     let inherited = timed().spawn(async move { runs_inline(actor.plain(sees_caller)).await });
-    assert!(!inherited.await.unwrap());
+    assert!(inherited.await.unwrap());
+}
+
+#[apply(paused)]
+async fn it_never_begins_in_the_poll_of_anybody_but_its_caller() {
+    let actor = idle(ActorOptions::new()).await;
+    let calls = Tray::new();
+    // It is spawned first, so it polls the handle before the call's driver runs.
+    let other = spawn_task(async move { runs_inline(calls.take().await).await });
+    calls.put(actor.plain(sees_caller));
+    assert!(!other.await.unwrap());
+}
+
+#[apply(paused)]
+async fn a_caller_that_is_dropped_leaves_its_call_running() {
+    let (actor, gate, journal) = (idle(ActorOptions::new()).await, Gate::new(), Journal::new());
+    let call = actor.exclusive(async move {
+        journal.record(format!("began in its caller: {}", sees_caller()));
+        gate.pass().await;
+        journal.record("ended");
+    });
+    assert!(now(CALLER.scope((), call)).is_none());
+    assert_eq!(journal.entries(), ["began in its caller: true"]);
+    gate.open();
+    journal.recorded("ended").await;
+}
+
+#[apply(paused)]
+async fn only_a_few_calls_nest_on_one_stack() {
+    /// How many calls of the route ran on the first caller's stack.
+    fn descend(mut route: Vec<RunnerRef>) -> TaskHandle<usize> {
+        let Some(next) = route.pop() else { return TaskHandle::ready(0) };
+        next.exclusive(async move { usize::from(sees_caller()) + descend(route).await.unwrap() })
+    }
+
+    let _warm = idle(ActorOptions::new()).await;
+    let route = (0..10_000).map(|_| spawn(Runner)).collect();
+    assert_eq!(CALLER.scope((), descend(route)).await.unwrap(), 4);
+}
+
+#[apply(paused)]
+async fn a_caller_whose_calls_all_end_in_its_poll_still_yields() {
+    let (actor, journal) = (idle(ActorOptions::new()).await, Journal::new());
+    tokio::spawn(journal.on_poll("other"));
+    let mut calls = 0;
+    while journal.count("other") == 0 {
+        actor.exclusive(async {}).await.unwrap();
+        calls += 1;
+        assert!(calls < 100_000, "the caller has kept the thread");
+    }
+}
+
+#[apply(paused)]
+async fn under_paused_time_no_real_clock_decides() {
+    let actor = idle(ActorOptions::new()).await;
+    actor.plain(|| std::thread::sleep(Duration::from_millis(30))).await.unwrap();
+    assert!(runs_inline(actor.plain(sees_caller)).await);
+}
+
+#[apply(no_runtime)]
+fn a_method_that_turns_slow_no_longer_begins_in_its_caller() {
+    Scheduler::CurrentThread.runtime().block_on(async {
+        let actor = idle(ActorOptions::new()).await;
+        while !runs_inline(actor.plain(sees_caller)).await {}
+        actor.plain(|| std::thread::sleep(Duration::from_millis(30))).await.unwrap();
+        for _ in 0..100 {
+            assert!(!runs_inline(actor.plain(sees_caller)).await);
+        }
+    });
+}
+
+#[apply(no_runtime)]
+fn a_slow_method_does_not_defeat_its_callers_timeout() {
+    Scheduler::MultiThread.runtime().block_on(async {
+        let (actor, gate) = (spawn(Runner), Gate::new());
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        let call = actor.plain(move || {
+            gate.open();
+            released.recv().unwrap_err();
+        });
+        tokio::time::timeout(SECOND / 20, call).await.unwrap_err();
+        gate.pass().await;
+        drop(release);
+    });
 }
 
 #[apply(paused)]

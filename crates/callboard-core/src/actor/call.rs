@@ -2,270 +2,286 @@
 
 use std::any::Any;
 use std::fmt::Display;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::task::{Context, Poll, ready};
 
-use super::gear::{Full, Gear, Lean, Retry};
-use super::{Access, ActorRef, Kind, Mailbox, Method};
-use crate::sync::Mutex;
-use crate::task::state::{
-    ATOMIC, BLOCKING, COOPERATIVE, INLINE, KEEPS_INPUT, KEEPS_VALUE, SHIELDS, SYNC, UNFORCIBLE,
-};
+use super::turn::Loan;
+use super::{ActorRef, Mailbox, driver, waits};
+use crate::runtime::RuntimeContext;
+use crate::task::background::Timing;
+use crate::task::create::NewTask;
+use crate::task::waits::Node;
 use crate::task::{
-    Birth, Body, Failure, Host, Lent, Outcome, Record, Reins, Slot, Task, TaskHandle, TaskState,
+    Body, BodyFuture, Outcome, Queued, RawTask, Slot, TaskHandle, Traits, discard, erase, limits,
 };
-use crate::util::BoxFuture;
+use crate::types::{Access, ActorLabel, Failure, Kind, Method, State, TaskState};
+use crate::util::sync::Mutex;
 
-/// Submits a call.
+/// Submits a call. `method` captures nothing, and so takes no room in it.
 #[inline]
-pub fn call<A, R, F>(actor: &ActorRef<A>, method: &'static Method, body: F) -> TaskHandle<R>
-where
-    R: Send + 'static,
-    F: for<'a> FnOnce(Access<'a>, Output<'a, R>) -> Started<'a, R> + Send + 'static,
-{
-    submit(actor, Full::new(method), Some(body))
-}
-
-/// Submits a call that may be retried.
-pub fn call_retry<A, R, F>(actor: &ActorRef<A>, method: &'static Method, body: F) -> TaskHandle<R>
-where
-    R: Send + 'static,
-    F: for<'a> FnOnce(Access<'a>, Output<'a, R>) -> Started<'a, R> + Clone + Send + 'static,
-{
-    submit(actor, Retry::new(method, body), None)
-}
-
-/// Submits a plain call that is never retried, in the smallest record. `method` captures nothing.
-#[inline]
-pub fn call_plain<A, R, F>(
+pub fn call<A, R: Send + 'static, B: Future<Output = R> + Send + 'static>(
     actor: &ActorRef<A>,
     method: impl Fn() -> &'static Method + Send + Sync + 'static,
-    body: F,
-) -> TaskHandle<R>
-where
-    R: Send + 'static,
-    F: for<'a> FnOnce(Access<'a>, Output<'a, R>) -> Started<'a, R> + Send + 'static,
-{
-    submit(actor, Lean(method), Some(body))
-}
-
-/// Without a `body`, each attempt runs a copy from the `gear`.
-#[inline]
-fn submit<A, R: Send + 'static, F: MethodBody<R>>(
-    actor: &ActorRef<A>,
-    gear: impl Gear<F>,
-    body: Option<F>,
+    body: impl FnOnce(Lent<'_>) -> Begun<R, B> + Send + 'static,
 ) -> TaskHandle<R> {
-    let (mailbox, method) = (actor.mailbox(), gear.method());
-    let flags = traits(mailbox, method) | if body.is_none() { KEEPS_INPUT } else { 0 };
-    let birth = Birth::new(method.name, flags, actor.options(), &mailbox.host);
-    let ticket = Ticket::new(mailbox);
-    let task = birth.deliver(MethodCall { ticket, gear, slot: Slot::new(body) });
-    mailbox.submit(task.clone(), &task.body.ticket, method, actor.via.as_deref());
-    TaskHandle::new(task)
+    submit(actor, method, Some(body), ())
+}
+
+/// Submits a call that may be retried. Each attempt runs a copy of `body`.
+pub fn call_retry<A, R: Send + 'static, B: Future<Output = R> + Send + 'static>(
+    actor: &ActorRef<A>,
+    method: impl Fn() -> &'static Method + Send + Sync + 'static,
+    body: impl FnOnce(Lent<'_>) -> Begun<R, B> + Clone + Send + 'static,
+) -> TaskHandle<R> {
+    submit(actor, method, None, Mutex::new(Some(body)))
 }
 
 #[inline]
-fn traits(mailbox: &Mailbox, method: &Method) -> u64 {
-    let kind = match method.kind {
-        Kind::Plain if mailbox.settings().inline => SYNC | KEEPS_VALUE | INLINE,
-        Kind::Plain => SYNC | KEEPS_VALUE,
-        Kind::Async if method.cooperative => COOPERATIVE,
-        Kind::Async => 0,
-        Kind::Blocking => SYNC | BLOCKING,
-    };
-    let atomic = if method.save.is_some() { ATOMIC } else { 0 };
-    UNFORCIBLE | kind | atomic | if method.shielded { SHIELDS | KEEPS_VALUE } else { 0 }
+fn submit<
+    A,
+    R: Send + 'static,
+    B: Future<Output = R> + Send + 'static,
+    F: FnOnce(Lent<'_>) -> Begun<R, B> + Send + 'static,
+>(
+    actor: &ActorRef<A>,
+    method: impl Fn() -> &'static Method + Send + Sync + 'static,
+    body: Option<F>,
+    original: impl Original<F>,
+) -> TaskHandle<R> {
+    let (mailbox, descriptor) = (actor.mailbox(), method());
+    let task = NewTask::new(descriptor.name, actor.options(), mailbox.runtime());
+    let task = task.with_body(Call {
+        ticket: Ticket::new(mailbox),
+        method,
+        slot: Slot::new(body),
+        original,
+    });
+    let is_next =
+        mailbox.submit(task.clone(), &task.body().ticket, descriptor, actor.call_options());
+    let mut handle = TaskHandle::new(task);
+    handle.claim_first_poll();
+    if !is_next {
+        limits::set_timer(handle.raw());
+    }
+    handle
 }
 
 /// The part of a call that does not depend on its types.
 pub(super) struct Ticket {
     /// The mailbox that the call was made to. A pool's calls run on another.
-    pub(super) home: Arc<Mailbox>,
-    /// Its place in the order of submission. Zero until it is accepted, under the mailbox's lock.
-    seq: AtomicU64,
+    home: Arc<Mailbox>,
+    /// Its place in the order of submission, above two bits for its [`Timing`]. It is written once,
+    /// under the mailbox's lock.
+    place: AtomicU64,
 }
 
 impl Ticket {
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline(always)]
     pub(super) fn new(home: &Arc<Mailbox>) -> Self {
-        Self { home: home.clone(), seq: AtomicU64::new(0) }
+        Self { home: home.clone(), place: AtomicU64::new(0) }
     }
 
-    #[inline]
-    pub(super) fn of(task: &Task<dyn Body>) -> Option<&Self> {
-        task.body.ticket()?.downcast_ref()
+    pub(super) fn of(task: &RawTask) -> Option<&Self> {
+        (task.body().queue()? as &dyn Any).downcast_ref()
     }
 
-    #[inline]
-    pub(super) fn seq(&self) -> u64 {
-        self.seq.load(Relaxed)
-    }
-
-    #[inline]
-    pub(super) fn set_seq(&self, seq: u64) {
-        self.seq.store(seq, Relaxed);
-    }
-}
-
-impl Task<dyn Body> {
     /// The ticket of a task that is known to be a call.
+    pub(super) fn of_call(call: &RawTask) -> &Self {
+        Self::of(call).expect("a mailbox holds only calls")
+    }
+
     #[inline]
-    pub(super) fn ticket(&self) -> &Ticket {
-        Ticket::of(self).expect("a mailbox holds only calls")
+    pub(super) fn home(&self) -> &Arc<Mailbox> {
+        &self.home
     }
 
-    pub(super) fn has_retries_left(&self) -> bool {
-        let limit = self.ticket().home.settings().max_task_retries;
-        limit == u32::MAX || self.retries() < limit
+    #[inline]
+    pub(super) fn accept(&self, seq: u64, background: Option<Timing>) {
+        let timing = background.map_or(0, |timing| 1 + u64::from(timing == Timing::Late));
+        self.place.store(seq << 2 | timing, Relaxed);
+    }
+
+    /// When it came, if it is a background call.
+    pub(super) fn background(&self) -> Option<Timing> {
+        [None, Some(Timing::InTime), Some(Timing::Late), None]
+            [(self.place.load(Relaxed) & 3) as usize]
     }
 }
 
-/// The closure that `#[actor]` makes of a method and its arguments.
-trait MethodBody<R>:
-    for<'a> FnOnce(Access<'a>, Output<'a, R>) -> Started<'a, R> + Send + 'static
-{
+impl Queued for Ticket {
+    fn callee(&self) -> ActorLabel {
+        self.home.label()
+    }
+
+    #[inline]
+    fn seq(&self) -> u64 {
+        self.place.load(Relaxed) >> 2
+    }
+
+    fn blocked_by(&self, method: &Method) -> Option<Node> {
+        waits::blocker(&self.home, method.lane, self.seq())
+    }
+
+    fn obstacle(&self) -> Option<Arc<Failure>> {
+        self.home.obstacle()
+    }
 }
 
-impl<R, F> MethodBody<R> for F where
-    F: for<'a> FnOnce(Access<'a>, Output<'a, R>) -> Started<'a, R> + Send + 'static
-{
+/// The method of a task that is known to be a call.
+#[inline]
+pub(super) fn method_of(call: &RawTask) -> &'static Method {
+    call.body().method().expect("a mailbox holds only calls")
 }
 
-struct MethodCall<G, F, R> {
+pub(super) fn has_retries_left(call: &RawTask) -> bool {
+    let limit = Ticket::of_call(call).home.settings().max_task_retries;
+    method_of(call).retry && (limit == u32::MAX || call.retries() < limit)
+}
+
+struct Call<M, F, R, O> {
     ticket: Ticket,
-    gear: G,
+    method: M,
     slot: Slot<F, R>,
+    original: O,
 }
 
-impl<G: Gear<F>, F: MethodBody<R>, R: Send + 'static> Body for MethodCall<G, F, R> {
+impl<M, F, R, B, O> Body for Call<M, F, R, O>
+where
+    M: Fn() -> &'static Method + Send + Sync + 'static,
+    F: FnOnce(Lent<'_>) -> Begun<R, B> + Send + 'static,
+    R: Send + 'static,
+    B: Future<Output = R> + Send + 'static,
+    O: Original<F>,
+{
     fn name(&self) -> &'static str {
-        self.gear.method().name
+        (self.method)().name
     }
 
-    fn waiting(&self) -> TaskState {
-        self.ticket.home.waiting_state()
+    fn traits(&self) -> Traits {
+        let Method { kind, cooperative, shielded, retry, .. } = *(self.method)();
+        Traits {
+            is_future: kind == Kind::Async,
+            keeps_value: kind == Kind::Plain || shielded,
+            is_cooperative: cooperative,
+            shields: shielded,
+            is_call: true,
+            keeps_input: retry,
+        }
     }
 
-    fn withdraw(&self) {
-        self.ticket.home.withdraw(&self.ticket, self.lane());
-        self.slot.discard_input();
-        self.gear.discard_original();
+    fn runtime(&self) -> Option<&Arc<RuntimeContext>> {
+        Some(self.ticket.home.runtime())
     }
 
-    fn discard_output(&self) {
-        self.slot.discard_output();
-    }
-
-    fn invoke<'a>(&'a self, lent: &'a mut Lent) -> Option<BoxFuture<'a>> {
+    fn begin(&self, state: &mut Option<State>) -> Option<BodyFuture> {
         let mut future = None;
         self.slot.run(|body| {
-            let body = body.or_else(|| self.gear.copy())?;
-            match body(Access(lent), Output(&self.slot)).0 {
-                Progress::Done(value) => return Some(value),
-                Progress::Begun(rest) => future = Some(rest),
+            let body = body.or_else(|| self.original.copy())?;
+            match body(Lent(state)) {
+                Begun::Now(value) => return Some(value),
+                Begun::Later(later) => future = Some(erase::<Self, B>(later)),
             }
             None
         });
         future
     }
 
-    fn save(&self, lent: &mut Lent) -> Option<Lent> {
-        Some(self.gear.method().save?(Access(lent)).0)
+    fn withdraw(&self) {
+        self.ticket.home.withdraw((self.method)().lane, self.ticket.seq());
+        self.slot.discard_input();
+        self.original.discard();
+    }
+
+    fn discard_output(&self) {
+        self.slot.discard_output();
     }
 
     fn inspect_err(&self, look: &mut dyn FnMut(&dyn Display)) {
-        if let Some(inspect) = self.gear.method().inspect_err {
+        if let Some(inspect) = (self.method)().inspect_err {
             self.slot.inspect_output(|value| inspect(value, look));
         }
     }
 
-    fn obstacle(&self) -> Option<Arc<Failure>> {
-        self.ticket.home.obstacle()
+    fn waiting(&self) -> TaskState {
+        self.ticket.home.waiting_state()
     }
 
-    fn host(&self) -> Option<&Arc<Host>> {
-        Some(&self.ticket.home.host)
+    fn method(&self) -> Option<&'static Method> {
+        Some((self.method)())
     }
 
-    fn run_inline(&self, task: &Record) {
-        self.ticket.home.run_inline(task, self.ticket.seq(), self.lane());
-    }
-
-    fn reins(&self) -> Option<&Mutex<Reins>> {
-        self.gear.reins()
-    }
-
-    fn ticket(&self) -> Option<&dyn Any> {
+    fn queue(&self) -> Option<&dyn Queued> {
         Some(&self.ticket)
     }
 
-    fn lane(&self) -> Option<usize> {
-        self.gear.method().lane
+    fn begin_in_caller(&self, task: &RawTask) {
+        driver::begin_in_caller(&self.ticket.home, task, (self.method)(), self.ticket.seq());
     }
 }
 
-impl<G: Gear<F>, F: MethodBody<R>, R: Send + 'static> Outcome<R> for MethodCall<G, F, R> {
+impl<M, F: 'static, R: 'static, O> Outcome<R> for Call<M, F, R, O>
+where
+    Self: Body,
+{
     fn take_output(&self) -> Option<R> {
         self.slot.take_output()
     }
-}
 
-/// What came of invoking a method.
-#[expect(missing_debug_implementations, reason = "users never see it")]
-pub struct Started<'a, R>(Progress<'a, R>);
-
-enum Progress<'a, R> {
-    Done(R),
-    Begun(BoxFuture<'a>),
-}
-
-/// Where a method's value goes.
-#[expect(missing_debug_implementations, reason = "users never see it")]
-pub struct Output<'a, R>(&'a dyn Store<R>);
-
-/// A [`Slot`] without its input's type, which could not appear in that input's own signature.
-trait Store<R>: Sync {
-    fn store(&self, value: R);
-}
-
-impl<F: Send + 'static, R: Send + 'static> Store<R> for Slot<F, R> {
-    fn store(&self, value: R) {
-        self.set_output(value);
+    fn set_output(&self, output: R) {
+        self.slot.set_output(output);
     }
 }
 
-impl<'a, R> Output<'a, R> {
-    /// Takes the value of a method that is not async.
+/// Keeps the body of a call that may be retried. Any other has `()`.
+trait Original<F>: Send + Sync + 'static {
+    fn copy(&self) -> Option<F> {
+        None
+    }
+
+    fn discard(&self) {}
+}
+
+impl<F> Original<F> for () {}
+
+impl<F: Clone + Send + 'static> Original<F> for Mutex<Option<F>> {
+    fn copy(&self) -> Option<F> {
+        // Taken out meanwhile, since `clone` is the user's code.
+        let body = self.lock().take()?;
+        let copy = body.clone();
+        *self.lock() = Some(body);
+        Some(copy)
+    }
+
+    fn discard(&self) {
+        let original = self.lock().take();
+        discard(original);
+    }
+}
+
+/// The state, as it is handed to a method that is about to begin.
+#[derive(Debug)]
+pub struct Lent<'a>(&'a mut Option<State>);
+
+impl<'a> Lent<'a> {
+    /// For a method that runs in one piece.
     #[inline]
-    pub fn put(self, value: R) -> Started<'a, R> {
-        Started(Progress::Done(value))
+    #[expect(clippy::missing_panics_doc, reason = "a turn begins with the state")]
+    pub fn access(self) -> Access<'a> {
+        self.0.as_mut().expect("the state is lent").access()
     }
 
-    /// Takes the value of an async method, once it has one.
+    /// For an async method, whose future keeps the state.
     #[inline]
-    pub fn fill(self, future: impl Future<Output = R> + Send + 'a) -> Started<'a, R> {
-        Started(Progress::Begun(Box::pin(Fill { future, output: self })))
+    pub fn into_loan(self) -> Loan {
+        Loan::new(self.0.take())
     }
 }
 
-pin_project_lite::pin_project! {
-    /// Not an async block, which would hold the future twice.
-    struct Fill<'a, F, R> {
-        #[pin]
-        future: F,
-        output: Output<'a, R>,
-    }
-}
-
-impl<F: Future<Output = R>, R> Future for Fill<'_, F, R> {
-    type Output = ();
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let this = self.project();
-        this.output.0.store(ready!(this.future.poll(cx)));
-        Poll::Ready(())
-    }
+/// What beginning a method gives.
+#[derive(Debug)]
+pub enum Begun<R, F = std::future::Pending<R>> {
+    /// The value of a method that is not async.
+    Now(R),
+    /// The future of one that is.
+    Later(F),
 }

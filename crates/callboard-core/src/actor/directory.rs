@@ -3,51 +3,55 @@
 use std::any::type_name;
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::reference::Anchor;
+use super::reference::StrongRef;
 use super::resources::{Grants, Resources};
-use super::{Actor, ActorRef, ExitReason, Mailbox};
-use crate::sharded::Sharded;
-use crate::sync::Mutex;
-use crate::task::{Extension, Host};
+use super::{Actor, Mailbox, control};
+use crate::runtime::{Registry, RuntimeContext};
+use crate::types::ExitReason;
+use crate::util::sharded::{Key, Sharded};
+use crate::util::sync::{Mutex, MutexGuard};
 
 pub(super) type Names = HashMap<Arc<str>, Arc<Mailbox>>;
 
-/// The lock on the names comes before every other.
+#[derive(Default)]
 pub(crate) struct Directory {
-    pub(super) actors: Sharded<Arc<Mailbox>>,
-    pub(super) names: Mutex<Names>,
-    pub(super) resources: Mutex<Resources>,
-    pub(crate) deadlock_after: Mutex<Option<Duration>>,
+    actors: Sharded<Arc<Mailbox>>,
+    names: Mutex<Names>,
+    resources: Mutex<Resources>,
 }
 
-impl Default for Directory {
-    fn default() -> Self {
-        Self {
-            actors: Sharded::default(),
-            names: Mutex::default(),
-            resources: Mutex::default(),
-            deadlock_after: Mutex::new(Some(Duration::from_secs(1))),
-        }
+impl Registry for Directory {
+    fn index() -> usize {
+        2
     }
-}
 
-impl Extension for Directory {
     fn end_all(&self) {
-        self.actors.to_vec().iter().for_each(|actor| actor.kill(ExitReason::Shutdown));
+        self.actors.to_vec().iter().for_each(|actor| control::kill(actor, &ExitReason::Shutdown));
     }
 }
 
 impl Directory {
-    pub(crate) fn of(host: &Host) -> &Self {
-        host.extension()
+    pub(crate) fn of(runtime: &RuntimeContext) -> &Self {
+        runtime.registry()
+    }
+
+    pub(super) fn names(&self) -> MutexGuard<'_, Names> {
+        self.names.lock()
+    }
+
+    pub(super) fn resources(&self) -> MutexGuard<'_, Resources> {
+        self.resources.lock()
+    }
+
+    pub(super) fn add(&self, make: impl FnOnce(Key) -> Mailbox) -> Arc<Mailbox> {
+        self.actors.insert_with(|key| Arc::new(make(key)))
     }
 
     /// The actors that have not ended, oldest first.
     pub(crate) fn actors(&self) -> Vec<Arc<Mailbox>> {
         let mut actors = self.actors.to_vec();
-        actors.sort_unstable_by_key(|actor| actor.id);
+        actors.sort_unstable_by_key(|actor| actor.id());
         actors
     }
 
@@ -61,15 +65,15 @@ impl Directory {
         let settings = actor.settings();
         if let Some(name) = &settings.name {
             let mut names = self.names.lock();
-            if names.get(name).is_some_and(|holder| holder.id == actor.id) {
+            if names.get(name).is_some_and(|holder| holder.id() == actor.id()) {
                 names.remove(name);
             }
         }
         if !settings.resources.is_empty() {
-            let grants = self.resources.lock().release(actor.id, &settings.resources);
+            let grants = self.resources.lock().release(actor.id(), &settings.resources);
             announce(grants);
         }
-        self.actors.remove(actor.key);
+        self.actors.remove(actor.key());
     }
 }
 
@@ -77,19 +81,6 @@ fn announce(grants: Grants) {
     for grant in grants {
         // An actor that no longer listens is ending, and will free its grant then.
         let _ = grant.send(());
-    }
-}
-
-impl Mailbox {
-    pub(super) fn directory(&self) -> &Directory {
-        Directory::of(&self.host)
-    }
-}
-
-impl Anchor {
-    /// The typed reference, or else the name of the type that the actor has.
-    pub(super) fn typed<A: Actor>(self) -> Result<A::Ref, &'static str> {
-        if self.0.is::<A>() { Ok(ActorRef::new(self).into()) } else { Err((self.0.identity)().1) }
     }
 }
 
@@ -104,11 +95,11 @@ impl Anchor {
 /// Outside a Tokio runtime.
 #[track_caller]
 pub fn get_actor<A: Actor>(name: &str) -> Result<A::Ref, LookupError> {
-    let holder = Directory::of(&Host::current()).names.lock().get(name).cloned();
-    let anchor = holder.as_ref().and_then(Anchor::upgrade);
-    let anchor = anchor.ok_or_else(|| LookupError::NotFound { name: name.to_owned() })?;
+    let holder = Directory::of(&RuntimeContext::current()).names().get(name).cloned();
+    let actor = holder.as_ref().and_then(StrongRef::upgrade);
+    let actor = actor.ok_or_else(|| LookupError::NotFound { name: name.to_owned() })?;
     let expected = type_name::<A>();
-    anchor.typed::<A>().map_err(|found| LookupError::WrongType {
+    actor.typed::<A>().map_err(|found| LookupError::WrongType {
         name: name.into(),
         expected,
         found,

@@ -9,40 +9,12 @@
 //!
 //! A failed start and a kill lead to `Retiring` from wherever the actor is.
 
-use std::{fmt, mem};
+use std::mem;
 
 use tokio::time::Instant;
 
-use super::{Cause, ExitReason, Limit, Recent};
-
-/// What an actor is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
-#[non_exhaustive]
-pub enum ActorState {
-    /// It is waiting for its resources, or for an actor that is giving up its name.
-    WaitingForResources,
-    /// Its first state is being built.
-    Starting,
-    /// It is taking calls.
-    Running,
-    /// Its state is ending or has ended, and a new one is to be built.
-    Restarting,
-    /// It refuses new calls, and will end.
-    Stopping,
-}
-
-impl fmt::Display for ActorState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::WaitingForResources => "waiting for resources",
-            Self::Starting => "starting",
-            Self::Running => "running",
-            Self::Restarting => "restarting",
-            Self::Stopping => "stopping",
-        })
-    }
-}
+use super::{Limit, Recent};
+use crate::types::{ActorState, Cause, ExitReason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
@@ -147,6 +119,7 @@ impl Life {
         self.restarts
     }
 
+    #[cfg(feature = "wire")]
     pub(super) fn restarts_left(&self) -> u32 {
         if let Budget::Left(left) = self.budget { left } else { 0 }
     }
@@ -409,6 +382,7 @@ impl Life {
 }
 
 /// A proxy has no state to build or retire. Until it ends, its phase only shows its actor's.
+#[cfg(feature = "wire")]
 impl Life {
     pub(super) fn become_proxy(&mut self, has_factory: bool) {
         self.unplaced();

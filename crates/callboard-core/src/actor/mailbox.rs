@@ -1,166 +1,352 @@
-//! The mailbox: all that an actor's references, calls and workers share, under one lock.
+//! The mailbox: all that an actor's references, calls and drivers share.
 //!
-//! Invariants:
+//! # Who may touch what
 //!
-//! 1. Whenever there is work that no worker has been told of, one is summoned. Every change goes
-//!    through [`Mailbox::unlock`], which sees to that.
-//! 2. An accepted call that has not ended is in the queue, waiting or running, once any
-//!    [batch](super::batch) has been recalled. So it is listed, and a kill finds it. It leaves under
-//!    the same lock that it is checked for a cancel under.
-//! 3. The state is here unless a call that runs alone has it, or the resident has.
+//! | Part | Who |
+//! |---|---|
+//! | The id, spec, runtime and settings | Anybody. They never change. |
+//! | The count of references | Anybody. Whoever takes it to zero then locks and unlocks. |
+//! | Everything in [`Inner`] | Whoever holds the lock. No user code runs, and nothing is woken or spawned, under it. |
+//! | The actor's state | Whoever has taken it out of `Inner`: a [`Turn`](super::turn::Turn), or the [`Lifecycle`]. `&self` calls get shares. |
 //!
-//! No user code runs, and nothing is woken or spawned, under the lock. A pool's lock comes before
-//! its members', and a task's lock is never held while taking this one.
+//! # Invariants
+//!
+//! 1. Whenever there is work, somebody is on the way to it. Every change ends in [`Mailbox::unlock`],
+//!    which sees to that.
+//! 2. An accepted call that has not ended is in the queue or holds a slot, so it is listed and a kill
+//!    finds it. It enters the queue under the same lock that it is checked for a cancel under.
+//! 3. A queued call with a deadline has a timer, unless it could start at once.
 
 use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
+use std::sync::atomic::{
+    AtomicUsize,
+    Ordering::{AcqRel, Acquire, Relaxed},
+};
 
 use tokio::sync::Notify;
 
 use super::call::Ticket;
-use super::crew::Crew;
 use super::life::{Life, Phase};
+use super::lifecycle::{Lifecycle, Plan};
 use super::options::Settings;
 use super::queue::{LaneId, Queue};
-use super::reference::Via;
-use super::reserve::Room;
-use super::watchdog::Watch;
-use super::{ActorId, ActorState, ExitReason, Method, Spec, State};
-use crate::sharded::Key;
-use crate::sync::{Mutex, MutexGuard};
-use crate::task::state::FAILING;
-use crate::task::{Failure, Host, Record, TaskErrorKind, TaskState, discard};
+use super::reference::CallOptions;
+use super::reserve::Reservations;
+use super::slots::Slots;
+use super::waits::Backlog;
+use super::{driver, run_queue, winding};
+use crate::runtime::RuntimeContext;
+use crate::task::background::{self, Timing};
+use crate::task::waits::{Monitor, Node};
+use crate::task::{CurrentTask, RawTask, create, discard, end, limits};
+use crate::types::{
+    ActorId, ActorLabel, ExitReason, Failure, Kind, Method, Spec, State, TaskErrorKind, TaskState,
+};
+use crate::util::sharded::Key;
+use crate::util::sync::{Mutex, MutexGuard, scoped_cell};
 
 /// With no limit chosen, this many pending calls earn a warning.
 const WARN_AT: usize = 10_000;
 
+scoped_cell!(static CURRENT: Arc<Mailbox>);
+
+/// An actor's type, and that type's full name.
+pub(super) type Identity = fn() -> (TypeId, &'static str);
+
 pub(crate) struct Mailbox {
-    pub(crate) id: ActorId,
-    pub(crate) spec: &'static Spec,
-    /// The actor's type, and that type's full name.
-    pub(super) identity: fn() -> (TypeId, &'static str),
-    pub(crate) host: Arc<Host>,
+    id: ActorId,
+    spec: &'static Spec,
+    identity: Identity,
+    runtime: Arc<RuntimeContext>,
     /// Its place in the directory.
-    pub(super) key: Key,
+    key: Key,
     /// How many references keep the actor alive.
-    pub(super) refs: AtomicUsize,
-    pub(super) settings: Option<Box<Settings>>,
+    refs: AtomicUsize,
+    settings: Option<Box<Settings>>,
     /// Notified when the life changes, and when an actor that is not running becomes unwanted.
-    pub(super) changed: Notify,
-    pub(super) inner: Mutex<Inner>,
+    changed: Notify,
+    inner: Mutex<Inner>,
 }
 
+/// The parts that one lock guards. Each keeps its own fields to itself.
+#[expect(clippy::struct_excessive_bools, reason = "they are unrelated")]
 pub(super) struct Inner {
     pub(super) life: Life,
     pub(super) queue: Queue,
+    pub(super) slots: Slots,
     pub(super) state: Option<State>,
-    pub(super) crew: Crew,
-    pub(super) watch: Watch,
-    pub(super) room: Option<Box<Room>>,
-    pub(super) warned: bool,
+    pub(super) backlog: Backlog,
+    pub(super) reservations: Option<Box<Reservations>>,
+    /// How many drivers will look at the mailbox again soon. One that is in a long poll will not.
+    pub(super) drivers: u32,
+    /// Which kind of turn the next driver takes, if it has the choice.
+    pub(super) prefers_ready: bool,
+    /// Whether a [`Lifecycle`] exists. Between those, its `plan` is kept here.
+    pub(super) has_lifecycle: bool,
+    pub(super) plan: Option<Box<Plan>>,
+    /// The hook that the lifecycle is running, or the actor that it waits for.
+    pub(super) lifecycle_needs: Option<Box<Node>>,
+    pub(super) limits_late_calls: bool,
+    has_warned: bool,
 }
 
 pub(super) type Locked<'a> = MutexGuard<'a, Inner>;
 
+impl Inner {
+    pub(super) fn new(
+        life: Life,
+        limits: impl ExactSizeIterator<Item = usize>,
+        state: Option<State>,
+    ) -> Self {
+        Self {
+            life,
+            queue: Queue::new(limits.len()),
+            slots: Slots::new(limits),
+            has_lifecycle: state.is_none(),
+            state,
+            backlog: Backlog::default(),
+            reservations: None,
+            drivers: 0,
+            prefers_ready: false,
+            plan: None,
+            lifecycle_needs: None,
+            limits_late_calls: false,
+            has_warned: false,
+        }
+    }
+
+    /// The call to give a slot to next.
+    #[inline(always)]
+    pub(super) fn next(&self) -> Option<(u64, LaneId)> {
+        let may_start = self.queue.len() > 0 && self.life.phase() == Phase::Running;
+        may_start.then(|| self.queue.next(|lane| self.slots.has_room(lane)))?
+    }
+
+    /// Whether there is anything for a driver to do.
+    #[inline(always)]
+    pub(super) fn has_work(&self) -> bool {
+        self.slots.has_ready() || self.next().is_some()
+    }
+
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.queue.len() == 0 && self.slots.len() == 0
+    }
+
+    /// Whether a state is ending that no call has any more, so that its stop hook may run.
+    pub(super) fn can_retire(&self) -> bool {
+        self.life.phase() == Phase::Retiring && self.slots.len() == 0
+    }
+
+    /// How many calls have been accepted and not yet started.
+    pub(super) fn pending(&self) -> usize {
+        self.queue.len() + self.reservations.as_deref().map_or(0, Reservations::sent)
+    }
+
+    /// Every accepted call, running ones first.
+    pub(super) fn calls(&self) -> impl Iterator<Item = &RawTask> {
+        self.slots.calls().chain(self.queue.calls(usize::MAX))
+    }
+
+    /// Gives back the memory of a burst that is over.
+    #[inline]
+    pub(super) fn shrink(&mut self) {
+        self.queue.shrink();
+        self.slots.shrink();
+    }
+}
+
 impl Mailbox {
+    /// It starts out with one reference.
+    pub(super) fn new(
+        (id, spec, identity): (ActorId, &'static Spec, Identity),
+        runtime: Arc<RuntimeContext>,
+        key: Key,
+        settings: Option<Box<Settings>>,
+        inner: Inner,
+    ) -> Self {
+        let (refs, changed, inner) = (AtomicUsize::new(1), Notify::new(), Mutex::new(inner));
+        Self { id, spec, identity, runtime, key, refs, settings, changed, inner }
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> ActorId {
+        self.id
+    }
+
+    pub(crate) fn spec(&self) -> &'static Spec {
+        self.spec
+    }
+
+    pub(super) fn identity(&self) -> Identity {
+        self.identity
+    }
+
+    pub(super) fn is<A: 'static>(&self) -> bool {
+        (self.identity)().0 == TypeId::of::<A>()
+    }
+
+    #[inline]
+    pub(crate) fn runtime(&self) -> &Arc<RuntimeContext> {
+        &self.runtime
+    }
+
+    pub(super) fn key(&self) -> Key {
+        self.key
+    }
+
     #[inline]
     pub(super) fn settings(&self) -> &Settings {
         self.settings.as_deref().unwrap_or(Settings::DEFAULT)
     }
 
-    #[inline]
-    pub(super) fn lock(&self) -> Locked<'_> {
-        let mut inner = self.lock_beside_batch();
-        inner.queue.recall();
-        inner
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.settings().name.as_deref()
     }
 
-    /// Locks, and lets a [batch](super::batch) go on. The queue may then overstate how many wait.
+    pub(crate) fn label(&self) -> ActorLabel {
+        ActorLabel { id: self.id, type_name: self.spec.name, name: self.settings().name.clone() }
+    }
+
+    /// Whether it only stands for an actor on another node.
+    pub(crate) fn is_proxy(&self) -> bool {
+        self.settings().has_no_state && self.settings().members.is_none()
+    }
+
+    /// Every member that may not have ended, if this is a pool's mailbox.
+    pub(crate) fn members(&self) -> Vec<Arc<Self>> {
+        self.settings().members.as_ref().map_or_else(Vec::new, |members| members.all())
+    }
+
+    /// The actor whose call or hook is running.
+    pub(crate) fn current() -> Option<Arc<Self>> {
+        CURRENT.is_set().then(|| CURRENT.with(Arc::clone))
+    }
+
+    /// Runs `code` with this as the current actor.
+    #[inline(always)]
+    pub(super) fn enter<R>(self: &Arc<Self>, code: impl FnOnce() -> R) -> R {
+        CURRENT.set(self, code)
+    }
+
+    /// The mailbox that `task` was submitted to, if it is a call.
+    pub(crate) fn of(task: &RawTask) -> Option<&Arc<Self>> {
+        Ticket::of(task).map(Ticket::home)
+    }
+
     #[inline]
-    pub(super) fn lock_beside_batch(&self) -> Locked<'_> {
+    pub(super) fn add_ref(&self) {
+        self.refs.fetch_add(1, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn release_ref(self: &Arc<Self>) {
+        if self.refs.fetch_sub(1, AcqRel) == 1 {
+            self.unlock(self.lock());
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_referred_to(&self) -> bool {
+        self.refs.load(Acquire) > 0 || self.settings().keep_alive
+    }
+
+    /// Whether no call is left, and no more can come.
+    #[inline]
+    pub(super) fn is_unwanted(&self, inner: &Inner) -> bool {
+        inner.is_idle() && (inner.life.is_stopping() || !self.is_referred_to())
+    }
+
+    #[inline]
+    pub(super) fn has_place(&self, inner: &Inner) -> bool {
+        let taken = inner.reservations.as_deref().map_or(0, Reservations::taken);
+        inner.queue.len() + taken < self.settings().max_pending()
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> Locked<'_> {
         self.inner.lock()
     }
 
     /// Unlocks after a change, and tells whoever it concerns.
-    #[cfg_attr(not(debug_assertions), inline(always))]
+    #[inline(always)]
     pub(super) fn unlock(self: &Arc<Self>, inner: Locked<'_>) {
-        // An actor with nothing unusual about it has nobody to tell but a worker.
-        let usual = inner.life.phase() == Phase::Running
-            && !inner.watch.is_due(&inner.queue)
-            && inner.room.is_none()
-            && self.settings.as_ref().is_none_or(|settings| settings.pool_bell.is_none());
-        if !usual {
+        let is_usual = inner.life.phase() == Phase::Running
+            && inner.reservations.is_none()
+            && self.settings.as_ref().is_none_or(|settings| settings.listener.is_none())
+            && !Backlog::needs_monitor(&inner)
+            && !self.is_unwanted(&inner);
+        if !is_usual {
             self.unlock_and_tell(inner);
-        } else if !inner.crew.is_alert() && self.has_work(&inner) {
+        } else if inner.drivers == 0 && inner.has_work() {
             self.unlock_and_summon(inner);
         }
     }
 
+    #[inline(never)]
     fn unlock_and_summon(self: &Arc<Self>, mut inner: Locked<'_>) {
-        let summons = inner.summon();
+        inner.drivers += 1;
+        let is_short = self.settings().inline && driver::is_next_short(self, &inner);
         drop(inner);
-        summons.deliver(self);
+        run_queue::schedule(self, is_short);
     }
 
     #[inline(never)]
     fn unlock_and_tell(self: &Arc<Self>, mut inner: Locked<'_>) {
-        let summons = (!inner.crew.is_alert() && self.has_work(&inner)).then(|| inner.summon());
-        let Inner { watch, queue, .. } = &mut *inner;
-        let watchdog = watch.begin(queue);
-        let room = inner.room.is_some().then(|| self.offer_room(&mut inner));
-        let unwanted = inner.life.phase() != Phase::Running && self.is_unwanted(&inner);
-        let serves = inner.life.is_serving();
-        let vacant = inner.queue.turns() == 0 && inner.crew.take_vacancy();
-        drop(inner);
+        let (is_running, is_unwanted) =
+            (inner.life.phase() == Phase::Running, self.is_unwanted(&inner));
+        let is_due = !inner.has_lifecycle && (inner.can_retire() || is_running && is_unwanted);
+        let lifecycle = is_due.then(|| Lifecycle::resume(self, &mut inner));
+        let monitor = Backlog::update(self, &mut inner);
+        let offer = Reservations::offer(self, &mut inner);
+        let untimed = inner.queue.fronts().filter(|call| !is_running && call.load().needs_timer());
+        let untimed: Vec<_> = untimed.cloned().collect();
+        let is_serving = inner.life.is_serving();
+        if inner.drivers == 0 && inner.has_work() {
+            self.unlock_and_summon(inner);
+        } else {
+            drop(inner);
+        }
 
-        if let Some(summons) = summons {
-            summons.deliver(self);
-        }
-        if watchdog {
-            self.spawn_watchdog();
-        }
-        if let Some(offer) = room {
-            offer.deliver(self);
-        }
-        if unwanted {
+        lifecycle.into_iter().for_each(Lifecycle::spawn);
+        monitor.tell(self);
+        offer.deliver(self);
+        untimed.iter().for_each(limits::set_timer);
+        if is_unwanted && !is_running {
             self.changed.notify_waiters();
         }
-        if let Some(bell) = &self.settings().pool_bell {
-            if !serves {
-                bell.note_life();
-            }
-            bell.ring();
-        }
-        if let Some(wire) = &self.settings().wire {
-            wire.ring();
-        }
-        if vacant {
-            self.finish();
+        if let Some(listener) = &self.settings().listener {
+            listener.changed(!is_serving);
         }
     }
 
     /// Changes the life, and wakes those who wait on it.
     pub(super) fn change<R>(self: &Arc<Self>, change: impl FnOnce(&mut Inner) -> R) -> R {
         let mut inner = self.lock();
-        // It may hold the user's error, which must not be dropped under the lock.
+        // They may hold the user's error, which must not be dropped under the lock.
         let verdict = inner.life.verdict().filter(|verdict| verdict.is_failure()).cloned();
         let failure = inner.life.last_failure().cloned();
         let result = change(&mut inner);
-        self.settings().pool_bell.iter().for_each(|bell| bell.note_life());
         self.unlock(inner);
         discard(verdict);
         discard(failure);
         self.changed.notify_waiters();
+        self.settings().listener.iter().for_each(|listener| listener.changed(true));
+        Monitor::note_change(&self.runtime);
         result
+    }
+
+    /// Resolves at the first change to the life after this is called.
+    pub(super) fn changed(&self) -> impl Future<Output = ()> {
+        self.changed.notified()
     }
 
     /// Waits until `check` finds something in the life.
     pub(super) async fn until<T>(&self, mut check: impl FnMut(&Inner) -> Option<T>) -> T {
         loop {
-            // It hears `notify_waiters` from the moment that it is made.
-            let changed = self.changed.notified();
+            let changed = self.changed();
             if let Some(found) = check(&self.lock()) {
                 return found;
             }
@@ -168,72 +354,60 @@ impl Mailbox {
         }
     }
 
-    #[inline]
-    fn has_work(&self, inner: &Inner) -> bool {
-        match inner.life.phase() {
-            Phase::Running => {
-                inner.queue.next().is_some()
-                    || inner.queue.turns() == 0 && inner.crew.has_spares()
-                    || self.is_unwanted(inner)
-            }
-            Phase::Retiring => inner.queue.turns() == 0,
-            _ => false,
-        }
-    }
-
-    /// Whether no call is left, and no more can come.
-    #[inline]
-    pub(super) fn is_unwanted(&self, inner: &Inner) -> bool {
-        inner.queue.is_idle()
-            && (inner.life.is_stopping()
-                || self.refs.load(Acquire) == 0 && !self.settings().keep_alive)
-    }
-
-    /// Accepts a newborn call, or fails it. `ticket` is the call's own.
+    /// Accepts a newborn call, or fails it. `ticket` is the call's own. Returns whether it can start
+    /// at once. If not, its deadline needs a timer.
     pub(super) fn submit(
         self: &Arc<Self>,
-        call: Record,
+        call: RawTask,
         ticket: &Ticket,
         method: &Method,
-        via: Option<&Via>,
-    ) {
-        call.announce(via.and_then(|via| via.options.as_ref()), &self.host, Some(self.id.number()));
-        let reserved = via.is_some_and(Via::spend_permit);
-        let is_late = via.is_some_and(|via| via.is_late && (reserved || via.permit.is_none()));
-        if is_late && reserved {
-            self.limit_late_call(&call);
+        options: Option<&CallOptions>,
+    ) -> bool {
+        create::announce(&call, options.and_then(CallOptions::task), Some(self.id));
+        let is_reserved = options.is_some_and(CallOptions::spend_permit);
+        let mut background = background::timing(self.id);
+        let mut inner = self.lock();
+        if is_reserved {
+            Reservations::give_back(&mut inner);
         }
-        let mut inner = self.lock_beside_batch();
-        if reserved {
-            inner.give_back_place();
+        if call.load().is_failing() {
+            self.unlock(inner);
+            return false;
         }
-        // The limit and the warning go by the exact count.
-        if !self.has_place(&inner) || inner.queue.waiting() + 1 >= WARN_AT && self.may_warn(&inner)
+        if !inner.life.is_open() && background.is_some() && winding::is_needed(self, &inner) {
+            background = Some(Timing::Late);
+        }
+        let is_late = background == Some(Timing::Late);
+        let is_open = inner.life.is_open()
+            || (is_late || options.is_some_and(CallOptions::passes_stop))
+                && inner.life.exit().is_none();
+        if !(is_open
+            && (is_reserved || is_late || self.has_place(&inner))
+            && CurrentTask::may_submit(&self.runtime))
         {
-            inner.queue.recall();
-        }
-        if call.state.load().has(FAILING) {
-            return self.unlock(inner);
-        }
-        let is_open = inner.life.is_open() || is_late && inner.life.exit().is_none();
-        if !(is_open && (reserved || self.has_place(&inner)) && self.host.accepts()) {
-            return self.refuse(inner, &call);
+            self.refuse(inner, &call);
+            return false;
         }
 
-        let Inner { watch, queue, .. } = &mut *inner;
-        let seq = watch.sequence(method, queue);
-        ticket.set_seq(seq);
-        queue.push(method.lane, seq, call);
-        let warn = queue.waiting() == WARN_AT && self.may_warn(&inner);
-        inner.warned |= warn;
+        let is_next = inner.queue.len() == 0
+            && inner.life.phase() == Phase::Running
+            && inner.slots.has_room(method.lane);
+        let seq = Backlog::number(&mut inner, method);
+        ticket.accept(seq, background);
+        inner.queue.push(method.lane, seq, call);
+        let warns = inner.queue.len() == WARN_AT
+            && !inner.has_warned
+            && self.settings().max_pending.is_none();
+        inner.has_warned |= warns;
         self.unlock(inner);
-        if warn {
+        if warns {
             self.warn_of_backlog();
         }
-    }
-
-    fn may_warn(&self, inner: &Inner) -> bool {
-        !inner.warned && self.settings().max_pending.is_none()
+        if is_late {
+            winding::limit_late_calls(self);
+        }
+        // A blocking call waits for a thread, and a pool's or a proxy's for somebody else's slot.
+        is_next && method.kind != Kind::Blocking && !self.settings().has_no_state
     }
 
     #[cold]
@@ -245,24 +419,25 @@ impl Mailbox {
     }
 
     #[cold]
-    fn refuse(self: &Arc<Self>, inner: Locked<'_>, call: &Record) {
-        let (refusal, full) = (inner.life.refusal(), !self.has_place(&inner));
+    fn refuse(self: &Arc<Self>, inner: Locked<'_>, call: &RawTask) {
+        let (refusal, is_full) = (inner.life.refusal(), !self.has_place(&inner));
         self.unlock(inner);
-        call.reject(&match refusal {
+        let failure = match refusal {
             Some(reason) => self.failure(&reason),
-            None if full && self.host.accepts() => {
+            None if is_full && CurrentTask::may_submit(&self.runtime) => {
                 let limit = self.settings().max_pending();
                 let detail = format!("the mailbox of {self} is full, at {limit} pending calls");
                 Failure::new(TaskErrorKind::MailboxFull, detail)
             }
             None => Failure::shutting_down(),
-        });
+        };
+        end::reject(call, &failure);
     }
 
     /// Takes a call out of the queue, if it is waiting there.
-    pub(super) fn withdraw(self: &Arc<Self>, ticket: &Ticket, lane: LaneId) {
+    pub(super) fn withdraw(self: &Arc<Self>, lane: LaneId, seq: u64) {
         let mut inner = self.lock();
-        if let Some(_call) = inner.queue.remove(lane, ticket.seq()) {
+        if let Some(_call) = inner.queue.remove(lane, seq) {
             self.unlock(inner);
         }
     }
@@ -293,33 +468,14 @@ impl Mailbox {
         }
     }
 
-    pub(super) fn is<A: 'static>(&self) -> bool {
-        (self.identity)().0 == TypeId::of::<A>()
-    }
-
-    /// Whether it only stands for an actor on another node.
-    pub(crate) fn is_proxy(&self) -> bool {
-        self.settings().wire.is_some()
-    }
-
-    pub(crate) fn name(&self) -> Option<&str> {
-        self.settings().name.as_deref()
-    }
-
-    /// The state, the number of pending calls and the number of restarts, at one moment.
-    pub(crate) fn status(&self) -> (ActorState, usize, u32) {
-        let inner = self.lock();
-        (inner.life.public_state(), inner.pending(), inner.life.restarts())
+    /// Whether `join` would resolve.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.lock().life.phase() == Phase::Ended
     }
 
     /// Every accepted call, running ones first.
-    pub(crate) fn calls(&self) -> Vec<Record> {
-        self.lock().queue.calls().cloned().collect()
-    }
-
-    /// The mailbox that `task` was submitted to, if it is a call.
-    pub(crate) fn of(task: &Record) -> Option<&Arc<Self>> {
-        Ticket::of(task).map(|ticket| &ticket.home)
+    pub(crate) fn calls(&self) -> Vec<RawTask> {
+        self.lock().calls().cloned().collect()
     }
 }
 

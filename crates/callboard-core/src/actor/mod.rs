@@ -1,22 +1,17 @@
 //! Actors: state that is reached only through calls, each of which is a task.
 //!
-//! A [`call`] waits in the [`queue`] of a [`mailbox`] until it is given a [`turn`]: a slot, and the
-//! loan of the state. A [`worker`] runs the turn, or else the caller does. One worker is the
-//! [`resident`], which also builds and retires the state as the actor's [`life`] dictates.
+//! A [`call`] waits in the [`queue`] of a [`mailbox`] until one of the [`slots`] is free. It then gets
+//! a [`turn`]: the slot, and the loan of the state. Its caller may poll that once, and a [`driver`]
+//! does the rest. The [`lifecycle`] builds and retires each state, as the actor's [`life`] dictates.
 
 mod backoff;
-mod batch;
 mod call;
-mod control;
-mod crew;
-mod deadlock;
+pub(crate) mod control;
 mod directory;
-mod dispatcher;
-mod exit;
-mod gear;
+mod driver;
 mod life;
+mod lifecycle;
 mod limit;
-mod line;
 mod mailbox;
 #[cfg(test)]
 mod models;
@@ -24,43 +19,40 @@ mod options;
 mod pool;
 mod queue;
 mod reference;
-mod relay;
+#[cfg(feature = "wire")]
 pub(crate) mod remote;
 mod reserve;
-mod resident;
 mod resources;
-mod roster;
+mod run_queue;
+mod slots;
 mod spawn;
-mod spec;
 mod supervised;
-mod survey;
 mod turn;
-mod wanted;
-mod watchdog;
-mod worker;
+pub(crate) mod view;
+pub(crate) mod waits;
+pub(crate) mod winding;
 
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::ops::Deref;
 
-pub use call::{Output, Started, call, call_plain, call_retry};
+pub use call::{Begun, Lent, call, call_retry};
 pub use control::RestartError;
 pub use directory::{LookupError, get_actor};
-pub use exit::{Cause, ExitReason};
-pub use life::ActorState;
 pub use options::{ActorOptions, SpawnError};
 pub use pool::Pool;
-pub use reference::{ActorId, ActorRef, ParseActorIdError, WeakRef, myself};
+pub use reference::{ActorRef, WeakRef, myself};
 pub use reserve::Permit;
 pub use spawn::spawn;
-pub use spec::{Access, Hook, HookResult, InspectErr, Kind, Lane, Method, Spec, State, hook};
+pub use turn::Loan;
 
 pub(crate) use directory::Directory;
 pub(crate) use life::Stop;
 pub(crate) use limit::{Limit, Recent};
 pub(crate) use mailbox::Mailbox;
 pub(crate) use supervised::{Age, Event, Supervised};
-pub(crate) use survey::Place;
+
+use crate::types::{Spec, State};
 
 /// A type whose `impl` block is marked `#[callboard::actor]`. Only that macro implements it.
 #[diagnostic::on_unimplemented(

@@ -1,17 +1,18 @@
 //! Options for an actor, and the checks on them.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use super::reference::Via;
-use super::remote::Wire;
+use super::Limit;
+use super::pool::Members;
+use super::reference::CallOptions;
 use super::resources::Needs;
-use super::roster::{Bell, Roster};
-use super::{ActorId, Lane, Limit, Spec};
 use crate::task::Scope;
+use crate::types::{ActorId, Lane, Spec};
 
 /// How to spawn an actor.
 ///
@@ -47,10 +48,12 @@ pub(super) struct Settings {
     pub(super) inline: bool,
     /// Limits restarts in place of a count over the actor's whole life.
     pub(super) restart_window: Option<Limit>,
-    /// Rung at every change of a pool's mailbox or of a member's.
-    pub(super) pool_bell: Option<Arc<Bell>>,
+    /// A pool's dispatcher, for the pool and its members, or the cluster's end of a proxy.
+    pub(super) listener: Option<Arc<dyn Listener>>,
+    /// It is a pool or a proxy, whose listener takes its calls elsewhere.
+    pub(super) has_no_state: bool,
     /// A pool's members.
-    pub(super) roster: Option<Arc<Roster>>,
+    pub(super) members: Option<Arc<Members>>,
     /// The pool that it is a member of.
     pub(super) pool: Option<ActorId>,
     /// The start that spawned it.
@@ -58,9 +61,16 @@ pub(super) struct Settings {
     /// Its age as a shutdown sees it, if a supervisor has declared another order.
     pub(super) declared_age: Option<Arc<OnceLock<ActorId>>>,
     /// The cluster's end of a proxy.
-    pub(super) wire: Option<Arc<dyn Wire>>,
+    #[cfg(feature = "wire")]
+    pub(super) wire: Option<Arc<dyn super::remote::Wire>>,
     /// What applies to the calls that the actor makes to itself.
-    pub(super) own_calls: Option<Arc<Via>>,
+    pub(super) own_calls: Option<Arc<CallOptions>>,
+}
+
+/// Somebody who is told of every change to a mailbox, from any thread. It must not wait.
+pub(super) trait Listener: Debug + Send + Sync {
+    /// If not `life_too`, only the queue and the slots have changed.
+    fn changed(&self, life_too: bool);
 }
 
 impl Settings {
@@ -73,11 +83,13 @@ impl Settings {
         keep_alive: false,
         inline: true,
         restart_window: None,
-        pool_bell: None,
-        roster: None,
+        listener: None,
+        has_no_state: false,
+        members: None,
         pool: None,
         maker: None,
         declared_age: None,
+        #[cfg(feature = "wire")]
         wire: None,
         own_calls: None,
     };
@@ -177,10 +189,11 @@ impl ActorOptions {
         self
     }
 
-    /// Whether a plain `fn` call may run inside the poll of whoever awaits it. The default is true.
+    /// Whether a call to a method that has been seen to be short may begin inside its caller's poll,
+    /// or share a Tokio task with other actors' calls. The default is true.
     ///
-    /// That is several times faster, but the method can then see its caller's Tokio task-locals,
-    /// and the caller's `select!` cannot pre-empt it.
+    /// That is several times faster. But the method can then see its caller's Tokio task-locals, and
+    /// the first time that it is slow, its caller's `select!` cannot pre-empt it.
     pub fn inline(mut self, inline: bool) -> Self {
         self.settings.inline = inline;
         self

@@ -3,101 +3,99 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
-use std::str::FromStr;
+use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::{Actor, ExitReason, Mailbox, RestartError, Stop};
-use crate::task::state::INLINE;
-use crate::task::{Frame, TaskError, TaskOptions};
+use super::waits::{self, Awaited};
+use super::{Actor, Mailbox, Permit, RestartError, Stop, control, reserve, winding};
+use crate::task::TaskOptions;
+use crate::task::waits::reported;
+use crate::types::{ActorId, ExitReason, TaskError};
 
-/// Identifies an actor, through all its restarts. An actor that was spawned later has a greater id.
-///
-/// What [`Display`](fmt::Display) writes, [`FromStr`] reads back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
-pub struct ActorId(u64);
+/// A mailbox, with one count among the references that keep its actor alive.
+pub(super) struct StrongRef(Arc<Mailbox>);
 
-impl ActorId {
-    pub(super) fn next() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self(NEXT.fetch_add(1, Relaxed))
-    }
-
+impl StrongRef {
     #[inline]
-    pub(crate) fn number(self) -> u64 {
-        self.0
-    }
-}
-
-impl fmt::Display for ActorId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl FromStr for ActorId {
-    type Err = ParseActorIdError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self).map_err(|_| ParseActorIdError(text.to_owned()))
-    }
-}
-
-/// The text was not an [`ActorId`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not an actor id: expected a whole number")]
-pub struct ParseActorIdError(String);
-
-/// One count in [`Mailbox::refs`].
-pub(super) struct Anchor(pub(super) Arc<Mailbox>);
-
-impl Anchor {
     pub(super) fn new(mailbox: &Arc<Mailbox>) -> Self {
-        mailbox.refs.fetch_add(1, Relaxed);
+        mailbox.add_ref();
         Self(mailbox.clone())
     }
 
-    /// Anchors an actor that is not ending, and that something else keeps alive.
+    /// Takes over the count that a new mailbox starts out with.
+    pub(super) fn first(mailbox: Arc<Mailbox>) -> Self {
+        Self(mailbox)
+    }
+
+    /// Refers to an actor that is not ending, and that something else keeps alive.
     pub(super) fn upgrade(mailbox: &Arc<Mailbox>) -> Option<Self> {
-        // A worker decides that the actor is unwanted under this same lock.
+        // The lifecycle decides that the actor is unwanted under this same lock.
         let inner = mailbox.lock();
-        let alive = mailbox.is_referred_to() || mailbox.find_live_call(&inner, |_| true).is_some();
-        (alive && (inner.life.is_open() || inner.life.will_reopen())).then(|| Self::new(mailbox))
+        let is_alive = mailbox.is_referred_to()
+            || winding::find_call(mailbox, &inner, usize::MAX, |_| true).is_some();
+        (is_alive && (inner.life.is_open() || inner.life.will_reopen())).then(|| Self::new(mailbox))
+    }
+
+    /// The typed reference, or else the name of the type that the actor has.
+    pub(super) fn typed<A: Actor>(self) -> Result<A::Ref, &'static str> {
+        if self.is::<A>() { Ok(ActorRef::new(self, None).into()) } else { Err(self.identity()().1) }
     }
 }
 
-impl Clone for Anchor {
+impl Deref for StrongRef {
+    type Target = Arc<Mailbox>;
+
+    #[inline]
+    fn deref(&self) -> &Arc<Mailbox> {
+        &self.0
+    }
+}
+
+impl Clone for StrongRef {
+    #[inline]
     fn clone(&self) -> Self {
         Self::new(&self.0)
     }
 }
 
-impl Drop for Anchor {
+impl Drop for StrongRef {
+    #[inline]
     fn drop(&mut self) {
-        if self.0.refs.fetch_sub(1, AcqRel) == 1 {
-            self.0.unlock(self.0.lock());
-        }
+        self.0.release_ref();
     }
 }
 
 /// What applies to the calls that are made through one reference.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Via {
-    pub(super) options: Option<TaskOptions>,
+pub(super) struct CallOptions {
+    task: Option<TaskOptions>,
     /// Set while a place in the mailbox is reserved for the next call.
-    pub(super) permit: Option<Arc<AtomicBool>>,
-    /// Calls are accepted even if the actor has been told to stop. With a permit, only the first.
-    pub(super) is_late: bool,
+    permit: Option<Arc<AtomicBool>>,
+    passes_stop: bool,
 }
 
-impl Via {
-    pub(super) fn new(options: Option<TaskOptions>) -> Self {
-        Self { options, ..Self::default() }
+impl CallOptions {
+    pub(super) fn new(task: TaskOptions) -> Arc<Self> {
+        Arc::new(Self { task: Some(task), ..Self::default() })
+    }
+
+    /// For calls that are accepted even if the actor has been told to stop.
+    pub(super) fn passing_stop() -> Arc<Self> {
+        Arc::new(Self { passes_stop: true, ..Self::default() })
+    }
+
+    #[inline]
+    pub(super) fn task(&self) -> Option<&TaskOptions> {
+        self.task.as_ref()
+    }
+
+    pub(super) fn passes_stop(&self) -> bool {
+        self.passes_stop
     }
 
     /// Whether there was a reserved place, which is now the caller's to use or give back.
+    #[inline]
     pub(super) fn spend_permit(&self) -> bool {
         self.permit.as_ref().is_some_and(|permit| permit.swap(false, Relaxed))
     }
@@ -108,50 +106,81 @@ impl Via {
 /// It keeps the actor alive, stays valid through restarts, and works from any thread or runtime.
 /// Two references are equal if they lead to the same actor.
 pub struct ActorRef<A> {
-    pub(super) anchor: Anchor,
-    pub(super) via: Option<Arc<Via>>,
+    mailbox: StrongRef,
+    options: Option<Arc<CallOptions>>,
     actor: PhantomData<fn() -> A>,
 }
 
 impl<A> ActorRef<A> {
-    pub(super) fn new(anchor: Anchor) -> Self {
-        Self::with_via(anchor, None)
-    }
-
-    pub(super) fn with_via(anchor: Anchor, via: Option<Arc<Via>>) -> Self {
-        Self { anchor, via, actor: PhantomData }
+    #[inline]
+    pub(super) fn new(mailbox: StrongRef, options: Option<Arc<CallOptions>>) -> Self {
+        Self { mailbox, options, actor: PhantomData }
     }
 
     #[inline]
     pub(crate) fn mailbox(&self) -> &Arc<Mailbox> {
-        &self.anchor.0
+        &self.mailbox
+    }
+
+    #[inline]
+    pub(super) fn call_options(&self) -> Option<&CallOptions> {
+        self.options.as_deref()
     }
 
     #[inline]
     pub(crate) fn options(&self) -> Option<&TaskOptions> {
-        self.via.as_ref()?.options.as_ref()
+        self.call_options()?.task()
     }
 
-    pub(super) fn via(&self, via: Via) -> Self {
-        Self { via: Some(Arc::new(via)), ..Self::new(self.anchor.clone()) }
+    /// A reference whose first call takes a place that has been reserved.
+    pub(super) fn with_permit(&self) -> Self {
+        let earlier = self.call_options().cloned().unwrap_or_default();
+        let options = CallOptions { permit: Some(Arc::new(true.into())), ..earlier };
+        Self::new(self.mailbox.clone(), Some(Arc::new(options)))
     }
 }
 
 impl<A: Actor> ActorRef<A> {
     /// The actor's id.
     pub fn id(&self) -> ActorId {
-        self.mailbox().id
+        self.mailbox().id()
     }
 
     /// A reference to the same actor, whose calls each get `options`. What they leave unset is
     /// taken from this reference's own.
     pub fn with(&self, options: TaskOptions) -> A::Ref {
-        let options = match self.options() {
-            Some(earlier) => options.or(earlier),
-            None => options,
+        let options = match self.call_options() {
+            None => CallOptions::new(options),
+            Some(earlier) => {
+                let task = Some(earlier.task().into_iter().fold(options, TaskOptions::or));
+                Arc::new(CallOptions { task, permit: earlier.permit.clone(), ..*earlier })
+            }
         };
-        let earlier = self.via.as_deref().cloned().unwrap_or_default();
-        self.via(Via { options: Some(options), ..earlier }).into()
+        Self::new(self.mailbox.clone(), Some(options)).into()
+    }
+
+    /// Waits until the mailbox has room for a call, and holds that place.
+    ///
+    /// # Errors
+    ///
+    /// If the actor refuses calls, or begins to.
+    ///
+    /// # Cancel safety
+    ///
+    /// A future that is dropped, or just no longer polled, holds nothing and blocks nobody.
+    ///
+    /// ```
+    /// # struct Counter(u64);
+    /// # #[callboard::actor] impl Counter { fn add(&mut self, by: u64) { self.0 += by } }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let counter = callboard::ActorOptions::new().max_pending_calls(8).spawn(Counter(0))?;
+    /// for _ in 0..100 {
+    ///     counter.reserve().await?.call(|counter| counter.add(1));
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn reserve(&self) -> impl Future<Output = Result<Permit<A>, TaskError>> + Send + use<A> {
+        reserve::reserve(self.clone())
     }
 
     /// How many calls have been accepted and not yet started.
@@ -170,8 +199,8 @@ impl<A: Actor> ActorRef<A> {
     ///
     /// Dropping the future loses nothing.
     pub fn ready(&self) -> impl Future<Output = Result<(), TaskError>> + Send + use<A> {
-        let anchor = self.anchor.clone();
-        async move { anchor.0.ready().await }
+        let actor = self.mailbox.clone();
+        async move { reported(|| waits::node(&actor, Awaited::Start), control::ready(&actor)).await }
     }
 
     /// Refuses new calls, lets the accepted ones finish, and then runs `on_stop`.
@@ -179,7 +208,7 @@ impl<A: Actor> ActorRef<A> {
     /// Timers, watches and subscriptions go on for as long as an accepted `&self` call could be
     /// waiting for them.
     pub fn stop(&self) {
-        self.mailbox().stop(Stop::User);
+        control::stop(self.mailbox(), Stop::User);
     }
 
     /// Fails every call now and ends the actor, without cleanups, `on_stop` or a restart.
@@ -187,7 +216,7 @@ impl<A: Actor> ActorRef<A> {
     /// Async bodies are dropped despite any shield. A blocking body cannot be: its handle resolves,
     /// and it sees [`is_cancelled`](crate::context::is_cancelled).
     pub fn kill(&self) {
-        self.mailbox().kill(ExitReason::Killed);
+        control::kill(self.mailbox(), &ExitReason::Killed);
     }
 
     /// Replaces the state as a crash would, but without using up a restart and without backoff.
@@ -196,7 +225,7 @@ impl<A: Actor> ActorRef<A> {
     ///
     /// If the actor has no factory, or has been told to end.
     pub fn restart(&self) -> Result<(), RestartError> {
-        self.mailbox().restart()
+        control::restart(self.mailbox())
     }
 
     /// Waits until the actor has ended for good, without keeping it alive.
@@ -208,28 +237,32 @@ impl<A: Actor> ActorRef<A> {
     ///
     /// Dropping the future loses nothing.
     pub fn join(&self) -> impl Future<Output = ExitReason> + Send + use<A> {
-        let mailbox = self.mailbox().clone();
-        async move { mailbox.join().await }
+        let actor = self.mailbox().clone();
+        async move {
+            // Its own code waits in vain even if nobody has told it to end yet.
+            let is_own = || Mailbox::current().is_some_and(|current| Arc::ptr_eq(&current, &actor));
+            let end = || waits::node(&actor, if is_own() { Awaited::Idle } else { Awaited::End });
+            reported(end, control::join(&actor)).await
+        }
     }
 
     /// A reference that does not keep the actor alive.
     pub fn downgrade(&self) -> WeakRef<A> {
-        let options = self.options().cloned();
-        let via = options.map(|options| Arc::new(Via::new(Some(options))));
-        WeakRef { mailbox: self.mailbox().clone(), via, actor: PhantomData }
+        let options = self.options().cloned().map(CallOptions::new);
+        WeakRef { mailbox: self.mailbox().clone(), options, actor: PhantomData }
     }
 }
 
 impl<A> Clone for ActorRef<A> {
     fn clone(&self) -> Self {
-        Self { via: self.via.clone(), ..Self::new(self.anchor.clone()) }
+        Self::new(self.mailbox.clone(), self.options.clone())
     }
 }
 
 /// A reference that does not keep its actor alive. Actors that refer to each other need one.
 pub struct WeakRef<A> {
     mailbox: Arc<Mailbox>,
-    pub(super) via: Option<Arc<Via>>,
+    options: Option<Arc<CallOptions>>,
     actor: PhantomData<fn() -> A>,
 }
 
@@ -237,24 +270,28 @@ impl<A> WeakRef<A> {
     pub(crate) fn mailbox(&self) -> &Arc<Mailbox> {
         &self.mailbox
     }
+
+    /// A strong reference, whatever the actor's state.
+    pub(super) fn revive(&self) -> ActorRef<A> {
+        ActorRef::new(StrongRef::new(&self.mailbox), self.options.clone())
+    }
 }
 
 impl<A: Actor> WeakRef<A> {
     /// The actor's id.
     pub fn id(&self) -> ActorId {
-        self.mailbox.id
+        self.mailbox.id()
     }
 
     /// A reference like the one that was downgraded, unless the actor has ended or is ending.
     pub fn upgrade(&self) -> Option<A::Ref> {
-        let anchor = Anchor::upgrade(&self.mailbox)?;
-        Some(ActorRef::with_via(anchor, self.via.clone()).into())
+        Some(ActorRef::new(StrongRef::upgrade(&self.mailbox)?, self.options.clone()).into())
     }
 }
 
 impl<A> Clone for WeakRef<A> {
     fn clone(&self) -> Self {
-        Self { mailbox: self.mailbox.clone(), via: self.via.clone(), actor: PhantomData }
+        Self { mailbox: self.mailbox.clone(), options: self.options.clone(), actor: PhantomData }
     }
 }
 
@@ -268,7 +305,7 @@ macro_rules! impl_by_actor {
 
         impl<A> PartialEq for $name<A> {
             fn eq(&self, other: &Self) -> bool {
-                self.mailbox().id == other.mailbox().id
+                self.mailbox().id() == other.mailbox().id()
             }
         }
 
@@ -276,37 +313,17 @@ macro_rules! impl_by_actor {
 
         impl<A> Hash for $name<A> {
             fn hash<H: Hasher>(&self, state: &mut H) {
-                self.mailbox().id.hash(state);
+                self.mailbox().id().hash(state);
             }
         }
     )*};
 }
 impl_by_actor!(ActorRef, WeakRef);
 
-scoped_tls::scoped_thread_local!(static CURRENT: Arc<Mailbox>);
-
-/// Runs `code` with `mailbox` as the current actor.
-#[inline]
-pub(super) fn as_actor<R>(mailbox: &Arc<Mailbox>, code: impl FnOnce() -> R) -> R {
-    CURRENT.set(mailbox, code)
-}
-
-impl Mailbox {
-    /// The actor whose call or hook is running.
-    pub(crate) fn current() -> Option<Arc<Self>> {
-        // A call that may be run by its caller belongs to no pool, so it runs where it was sent.
-        match Frame::current_task().filter(|task| task.state.load().has(INLINE)) {
-            Some(call) => Self::of(&call).cloned(),
-            None => CURRENT.is_set().then(|| CURRENT.with(Arc::clone)),
-        }
-    }
-}
-
 /// A reference to the actor whose call or hook is running, if it is an `A`.
 ///
 /// A task that a call has spawned belongs to no actor, so it gets `None`.
 pub fn myself<A: Actor>() -> Option<A::Ref> {
     let mailbox = Mailbox::current().filter(|mailbox| mailbox.is::<A>())?;
-    let via = mailbox.settings().own_calls.clone();
-    Some(ActorRef::with_via(Anchor::new(&mailbox), via).into())
+    Some(ActorRef::new(StrongRef::new(&mailbox), mailbox.settings().own_calls.clone()).into())
 }

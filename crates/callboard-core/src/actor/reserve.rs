@@ -6,15 +6,16 @@
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
 
 use super::mailbox::Inner;
-use super::reference::Via;
-use super::{Actor, ActorRef, ExitReason, Mailbox};
-use crate::pace;
-use crate::task::TaskError;
+use super::reference::CallOptions;
+use super::waits::{self, Awaited};
+use super::{Actor, ActorRef, Mailbox, control};
+use crate::runtime::budget;
+use crate::task::waits::reported;
+use crate::types::{ExitReason, TaskError};
 
 /// A place in an actor's mailbox, from [`ActorRef::reserve`]. Dropping it frees the place.
 #[must_use = "dropping it frees the place"]
@@ -24,10 +25,9 @@ pub struct Permit<A> {
 }
 
 impl<A: Actor> Permit<A> {
-    /// Wraps a place that has been taken.
-    pub(super) fn new(actor: &ActorRef<A>, is_late: bool) -> Self {
-        let (options, permit) = (actor.options().cloned(), Some(Arc::new(AtomicBool::new(true))));
-        Self { actor: actor.via(Via { options, permit, is_late }) }
+    /// For a call that needs no place.
+    pub(super) fn unreserved(actor: ActorRef<A>) -> Self {
+        Self { actor }
     }
 
     /// Hands `f` a reference whose first call takes the reserved place, and so is never refused
@@ -39,10 +39,10 @@ impl<A: Actor> Permit<A> {
 
 impl<A> Drop for Permit<A> {
     fn drop(&mut self) {
-        if self.actor.via.as_deref().is_some_and(Via::spend_permit) {
+        if self.actor.call_options().is_some_and(CallOptions::spend_permit) {
             let mailbox = self.actor.mailbox();
             let mut inner = mailbox.lock();
-            inner.give_back_place();
+            Reservations::give_back(&mut inner);
             mailbox.unlock(inner);
         }
     }
@@ -54,50 +54,64 @@ impl<A> fmt::Debug for Permit<A> {
     }
 }
 
-impl<A: Actor> ActorRef<A> {
-    /// Waits until the mailbox has room for a call, and holds that place.
-    ///
-    /// # Errors
-    ///
-    /// If the actor refuses calls, or begins to.
-    ///
-    /// # Cancel safety
-    ///
-    /// A future that is dropped, or just no longer polled, holds nothing and blocks nobody.
-    ///
-    /// ```
-    /// # struct Counter(u64);
-    /// # #[callboard::actor] impl Counter { fn add(&mut self, by: u64) { self.0 += by } }
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// let counter = callboard::ActorOptions::new().max_pending_calls(8).spawn(Counter(0))?;
-    /// for _ in 0..100 {
-    ///     counter.reserve().await?.call(|counter| counter.add(1));
-    /// }
-    /// # Ok(()) }
-    /// ```
-    pub fn reserve(&self) -> impl Future<Output = Result<Permit<A>, TaskError>> + Send + use<A> {
-        let actor = self.clone();
-        async move {
-            let mailbox = actor.mailbox();
-            let mut waiter = Waiter { mailbox, ticket: None };
-            poll_fn(|cx| waiter.poll(cx))
-                .await
-                .map_err(|reason| mailbox.error("reserve", &reason))?;
-            Ok(Permit::new(&actor, false))
-        }
-    }
+pub(super) async fn reserve<A>(actor: ActorRef<A>) -> Result<Permit<A>, TaskError> {
+    let mailbox = actor.mailbox();
+    let mut waiter = Waiter { mailbox, ticket: None };
+    let reserved = reported(|| waits::node(mailbox, Awaited::Place), poll_fn(|cx| waiter.poll(cx)));
+    reserved.await.map_err(|reason| control::wait_error(mailbox, "reserve", &reason))?;
+    Ok(Permit { actor: actor.with_permit() })
 }
 
 /// The places that are reserved, and who waits for one.
 #[derive(Default)]
-pub(super) struct Room {
+pub(super) struct Reservations {
     reserved: usize,
     /// The calls that a proxy has sent, and that may still be waiting on the other node.
-    pub(super) sent: usize,
+    sent: usize,
     /// By ticket, so that a waiter who is woken in vain keeps its turn.
     waiting: BTreeMap<u64, Waker>,
     tickets: u64,
-    has_usher: bool,
+    /// A task is waking one waiter after another.
+    is_waking: bool,
+}
+
+impl Reservations {
+    /// How many places are taken by other than queued calls.
+    #[inline]
+    pub(super) fn taken(&self) -> usize {
+        self.reserved + self.sent
+    }
+
+    pub(super) fn sent(&self) -> usize {
+        self.sent
+    }
+
+    /// Sets whether a sent call takes a place, which `counted` remembers.
+    #[cfg(feature = "wire")]
+    pub(super) fn count_sent(inner: &mut Inner, counted: &mut bool, is_pending: bool) {
+        let this = inner.reservations.get_or_insert_default();
+        this.sent =
+            this.sent + usize::from(is_pending) - usize::from(mem::replace(counted, is_pending));
+    }
+
+    pub(super) fn give_back(inner: &mut Inner) {
+        inner.reservations.as_mut().expect("a place was reserved").reserved -= 1;
+    }
+
+    pub(super) fn offer(mailbox: &Mailbox, inner: &mut Inner) -> Offer {
+        let (is_open, has_place) = (inner.life.is_open(), mailbox.has_place(inner));
+        match &mut inner.reservations {
+            Some(this) if !is_open => Offer {
+                wakers: mem::take(&mut this.waiting).into_values().collect(),
+                has_more: false,
+            },
+            Some(this) if has_place => Offer {
+                wakers: this.waiting.pop_first().map(|(_, waker)| waker).into_iter().collect(),
+                has_more: !this.waiting.is_empty() && !mem::replace(&mut this.is_waking, true),
+            },
+            _ => Offer::default(),
+        }
+    }
 }
 
 struct Waiter<'a> {
@@ -107,17 +121,19 @@ struct Waiter<'a> {
 
 impl Waiter<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ExitReason>> {
-        ready!(pace::poll_unit(cx));
+        ready!(budget::poll_step(cx));
         let mut inner = self.mailbox.lock();
         if let Some(reason) = inner.life.refusal() {
             return Poll::Ready(Err(reason));
         }
-        if self.mailbox.take_place(&mut inner) {
+        let has_place = self.mailbox.has_place(&inner);
+        let all = inner.reservations.get_or_insert_default();
+        if has_place {
+            all.reserved += 1;
             return Poll::Ready(Ok(()));
         }
-        let room = inner.room.get_or_insert_default();
-        room.tickets += 1;
-        room.waiting.insert(*self.ticket.get_or_insert(room.tickets), cx.waker().clone());
+        all.tickets += 1;
+        all.waiting.insert(*self.ticket.get_or_insert(all.tickets), cx.waker().clone());
         Poll::Pending
     }
 }
@@ -125,86 +141,42 @@ impl Waiter<'_> {
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
-            let _waker = self.mailbox.lock().room.as_mut().map(|room| room.waiting.remove(&ticket));
+            let _waker =
+                self.mailbox.lock().reservations.as_mut().map(|all| all.waiting.remove(&ticket));
         }
     }
 }
 
 /// Whom to wake once the mailbox is unlocked.
 #[derive(Default)]
+#[must_use]
 pub(super) struct Offer {
     wakers: Vec<Waker>,
-    needs_usher: bool,
+    /// Others wait too, and no task is waking them yet.
+    has_more: bool,
 }
 
 impl Offer {
     pub(super) fn deliver(self, mailbox: &Arc<Mailbox>) {
         self.wakers.into_iter().for_each(Waker::wake);
-        if self.needs_usher {
-            mailbox.host.chore(mailbox.clone().usher());
+        if self.has_more {
+            mailbox.runtime().spawn(wake_in_turn(mailbox.clone()));
         }
     }
 }
 
-impl Inner {
-    /// How many calls have been accepted and not yet started.
-    pub(super) fn pending(&self) -> usize {
-        self.queue.waiting() + self.room.as_ref().map_or(0, |room| room.sent)
-    }
-
-    /// Whether anybody waits for a place.
-    #[inline]
-    pub(super) fn has_waiters(&self) -> bool {
-        self.room.as_ref().is_some_and(|room| !room.waiting.is_empty())
-    }
-
-    pub(super) fn give_back_place(&mut self) {
-        self.room.as_mut().expect("a place was reserved").reserved -= 1;
-    }
-}
-
-impl Mailbox {
-    #[inline]
-    pub(super) fn has_place(&self, inner: &Inner) -> bool {
-        let taken = inner.room.as_ref().map_or(0, |room| room.reserved + room.sent);
-        inner.queue.waiting() + taken < self.settings().max_pending()
-    }
-
-    /// Reserves a place, if there is one.
-    pub(super) fn take_place(&self, inner: &mut Inner) -> bool {
-        let has_place = self.has_place(inner);
-        inner.room.get_or_insert_default().reserved += usize::from(has_place);
-        has_place
-    }
-
-    pub(super) fn offer_room(&self, inner: &mut Inner) -> Offer {
-        let (open, has_place) = (inner.life.is_open(), self.has_place(inner));
-        match &mut inner.room {
-            Some(room) if !open => Offer {
-                wakers: mem::take(&mut room.waiting).into_values().collect(),
-                needs_usher: false,
-            },
-            Some(room) if has_place => Offer {
-                wakers: room.waiting.pop_first().map(|(_, waker)| waker).into_iter().collect(),
-                needs_usher: !room.waiting.is_empty() && !mem::replace(&mut room.has_usher, true),
-            },
-            _ => Offer::default(),
+/// Wakes one waiter after another for as long as a place stays free. Waking them all at once would
+/// cost as much for each call as there are waiters.
+async fn wake_in_turn(mailbox: Arc<Mailbox>) {
+    loop {
+        tokio::task::yield_now().await;
+        let mut inner = mailbox.lock();
+        let offer = Reservations::offer(&mailbox, &mut inner);
+        if offer.wakers.is_empty() {
+            inner.reservations.get_or_insert_default().is_waking = false;
+            return;
         }
-    }
-
-    /// Wakes one waiter after another for as long as a place stays free. Waking them all at once
-    /// would cost as much for each call as there are waiters.
-    async fn usher(self: Arc<Self>) {
-        loop {
-            tokio::task::yield_now().await;
-            let mut inner = self.lock();
-            let offer = self.offer_room(&mut inner);
-            if offer.wakers.is_empty() {
-                inner.room.get_or_insert_default().has_usher = false;
-                return;
-            }
-            drop(inner);
-            offer.deliver(&self);
-        }
+        drop(inner);
+        offer.deliver(&mailbox);
     }
 }

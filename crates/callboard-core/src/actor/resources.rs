@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use tokio::sync::oneshot;
 
-use super::ActorId;
+use crate::types::ActorId;
 
 pub(super) type Needs = BTreeMap<String, u64>;
 
@@ -72,6 +72,7 @@ impl Resources {
         grant
     }
 
+    #[cfg(feature = "wire")]
     pub(super) fn free(&self) -> Needs {
         self.free.iter().map(|(name, &amount)| (name.clone(), amount)).collect()
     }

@@ -2,29 +2,23 @@
 
 use std::any::{TypeId, type_name};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use tokio::sync::Notify;
-use tokio::time::Instant;
-
 use super::backoff::Backoff;
-use super::crew::Crew;
 use super::directory::Names;
 use super::life::{Budget, Life, Phase};
-use super::mailbox::Inner;
+use super::lifecycle::{Factory, Lifecycle, Plan};
+use super::mailbox::{Identity, Inner};
 use super::options::Settings;
-use super::queue::Queue;
-use super::reference::Anchor;
-use super::resident::{Factory, Plan, Resident};
-use super::watchdog::Watch;
+use super::reference::StrongRef;
 use super::{
-    Actor, ActorId, ActorOptions, ActorRef, Directory, ExitReason, Mailbox, SpawnError, Spec,
-    State, Stop,
+    Actor, ActorOptions, ActorRef, Directory, Mailbox, SpawnError, Stop, control, winding,
 };
-use crate::sync::{Mutex, MutexGuard};
-use crate::task::{Host, Scope};
+use crate::runtime::{RuntimeContext, choices};
+use crate::task::{CurrentTask, Scope};
+use crate::types::{ExitReason, Spec, State};
 use crate::util::BoxError;
+use crate::util::sync::MutexGuard;
 
 /// Starts an actor with the default [options](ActorOptions), and returns its reference.
 ///
@@ -37,8 +31,8 @@ use crate::util::BoxError;
 #[track_caller]
 #[must_use = "an actor stops when its last reference is dropped"]
 pub fn spawn<A: Actor>(actor: A) -> A::Ref {
-    let draft = Draft::new::<A>(None, Host::current());
-    ActorRef::new(draft.open(Origin::State(actor.__into_state()), None).launch()).into()
+    let draft = Draft::new::<A>(None, RuntimeContext::current());
+    ActorRef::new(draft.open(Origin::State(actor.__into_state()), None).launch(), None).into()
 }
 
 impl ActorOptions {
@@ -122,7 +116,7 @@ impl ActorOptions {
 
     #[track_caller]
     pub(super) fn spawn_from<A: Actor>(&self, origin: Origin) -> Result<A::Ref, SpawnError> {
-        Ok(ActorRef::new(self.open::<A>(origin)?.launch()).into())
+        Ok(ActorRef::new(self.open::<A>(origin)?.launch(), None).into())
     }
 
     /// Makes the mailbox and claims the name.
@@ -130,45 +124,50 @@ impl ActorOptions {
     pub(super) fn open<A: Actor>(&self, origin: Origin) -> Result<Opened, SpawnError> {
         let draft = self.draft::<A>(&origin)?;
         let Some(name) = &self.settings.name else { return Ok(draft.open(origin, None)) };
-        let names = Directory::of(&draft.host).names.lock();
+        let names = Directory::of(&draft.runtime).names();
         // What an ended state's start spawned is in the way only of the next start.
         let is_stale = |holder: &Mailbox| {
             draft.maker.is_some()
                 && holder.settings().maker.as_ref().is_some_and(|it| it.has_ended())
         };
-        if names.get(name).is_some_and(|holder| !holder.is_ending() && !is_stale(holder)) {
+        if names.get(name).is_some_and(|holder| !winding::is_ending(holder) && !is_stale(holder)) {
             return Err(SpawnError::NameTaken { name: name.to_string() });
         }
         Ok(draft.open_as(name, names, origin))
     }
 
     /// Makes the mailbox of an actor whose name, if it has one, is only shown.
-    pub(super) fn open_unclaimed<A: Actor>(&self, host: &Arc<Host>, origin: Origin) -> Opened {
-        Draft::new::<A>(Some(self), host.clone()).open(origin, None)
+    #[cfg(feature = "wire")]
+    pub(super) fn open_unclaimed<A: Actor>(
+        &self,
+        runtime: &Arc<RuntimeContext>,
+        origin: Origin,
+    ) -> Opened {
+        Draft::new::<A>(Some(self), runtime.clone()).open(origin, None)
     }
 
     #[track_caller]
     fn get_or_spawn_from<A: Actor>(&self, origin: Origin) -> Result<A::Ref, SpawnError> {
         let name = self.settings.name.as_ref().ok_or(SpawnError::NoName)?;
         let draft = self.draft::<A>(&origin)?;
-        let names = Directory::of(&draft.host).names.lock();
-        if let Some(anchor) = names.get(name).and_then(Anchor::upgrade) {
+        let names = Directory::of(&draft.runtime).names();
+        if let Some(holder) = names.get(name).and_then(StrongRef::upgrade) {
             drop(names);
             let expected = std::any::type_name::<A>();
             let wrong = |found| SpawnError::WrongType { name: name.to_string(), expected, found };
-            return anchor.typed::<A>().map_err(wrong);
+            return holder.typed::<A>().map_err(wrong);
         }
-        Ok(ActorRef::new(draft.open_as(name, names, origin).launch()).into())
+        Ok(ActorRef::new(draft.open_as(name, names, origin).launch(), None).into())
     }
 
     #[track_caller]
     fn draft<A: Actor>(&self, origin: &Origin) -> Result<Draft<'_>, SpawnError> {
-        let host = Host::current();
+        let runtime = RuntimeContext::current();
         self.check(A::__SPEC, !matches!(origin, Origin::State(_)))?;
-        if !host.accepts() {
+        if !CurrentTask::may_submit(&runtime) {
             return Err(SpawnError::Shutdown);
         }
-        Ok(Draft::new::<A>(Some(self), host))
+        Ok(Draft::new::<A>(Some(self), runtime))
     }
 }
 
@@ -205,108 +204,83 @@ where
 /// An actor to be, with its type erased.
 pub(super) struct Draft<'a> {
     spec: &'static Spec,
-    identity: fn() -> (TypeId, &'static str),
+    identity: Identity,
     options: Option<&'a ActorOptions>,
-    host: Arc<Host>,
+    runtime: Arc<RuntimeContext>,
     maker: Option<Arc<Scope>>,
 }
 
 impl<'a> Draft<'a> {
-    fn new<A: Actor>(options: Option<&'a ActorOptions>, host: Arc<Host>) -> Self {
+    fn new<A: Actor>(options: Option<&'a ActorOptions>, runtime: Arc<RuntimeContext>) -> Self {
         let identity = || (TypeId::of::<A>(), type_name::<A>());
-        Self { spec: A::__SPEC, identity, options, host, maker: Scope::starting() }
+        Self { spec: A::__SPEC, identity, options, runtime, maker: Scope::starting() }
     }
 
     pub(super) fn member_of(pool: &Mailbox, options: &'a ActorOptions) -> Self {
-        let Mailbox { spec, identity, host, .. } = pool;
-        Self { spec, identity: *identity, options: Some(options), host: host.clone(), maker: None }
+        let (spec, identity, runtime) = (pool.spec(), pool.identity(), pool.runtime().clone());
+        Self { spec, identity, options: Some(options), runtime, maker: None }
     }
 
     /// Takes `name`, and follows its holder if it has one.
     fn open_as(&self, name: &Arc<str>, mut names: MutexGuard<'_, Names>, origin: Origin) -> Opened {
         let holder = names.get(name).cloned();
         let opened = self.open(origin, holder.clone());
-        names.insert(name.clone(), opened.anchor.0.clone());
+        names.insert(name.clone(), Arc::clone(&opened.actor));
         drop(names);
         // One that merely had no reference could hand one out yet, and so never make way.
         if let Some(holder) = holder {
-            holder.stop(Stop::User);
+            control::stop(&holder, Stop::User);
         }
         opened
     }
 
     pub(super) fn open(&self, origin: Origin, predecessor: Option<Arc<Mailbox>>) -> Opened {
         let Self { spec, identity, options, .. } = *self;
-        let (id, directory) = (ActorId::next(), Directory::of(&self.host));
+        let (id, directory) = (choices::actor_id(), Directory::of(&self.runtime));
         let needs =
             options.map(|options| &options.settings.resources).filter(|needs| !needs.is_empty());
-        let resources = needs.and_then(|needs| directory.resources.lock().request(id, needs));
-        let placed = resources.is_none() && predecessor.is_none();
-        let first = if placed { Phase::Starting } else { Phase::Placing };
+        let resources = needs.and_then(|needs| directory.resources().request(id, needs));
+        let is_placed = resources.is_none() && predecessor.is_none();
+        let first = if is_placed { Phase::Starting } else { Phase::Placing };
 
         let restarts = Budget::Left(options.map_or(0, |options| options.max_restarts));
-        let mut first_delay = Duration::ZERO;
-        let (life, state, factory) = match origin {
-            Origin::State(state) if placed && spec.on_start.is_none() => {
-                (Life::new(Phase::Running, Budget::NoFactory), Some(state), None)
+        let (mut state, mut first_delay) = (None, Duration::ZERO);
+        let (phase, budget, factory) = match origin {
+            Origin::State(given) if is_placed && spec.on_start.is_none() => {
+                state = Some(given);
+                (Phase::Running, Budget::NoFactory, None)
             }
-            Origin::State(state) => (Life::new(first, Budget::NoFactory), None, Some(once(state))),
-            Origin::Factory(factory) => (Life::new(first, restarts), None, Some(factory)),
-            Origin::Supervised(factory) => {
-                (Life::new(Phase::Down, Budget::Supervisor), None, Some(factory))
-            }
+            Origin::State(given) => (first, Budget::NoFactory, Some(once(given))),
+            Origin::Factory(factory) => (first, restarts, Some(factory)),
+            Origin::Supervised(factory) => (Phase::Down, Budget::Supervisor, Some(factory)),
             Origin::Member { factory, delay, down } => {
                 first_delay = delay;
-                (Life::new(if down { Phase::Down } else { first }, restarts), None, Some(factory))
+                (if down { Phase::Down } else { first }, restarts, Some(factory))
             }
-            Origin::Elsewhere { supervised: true } => {
-                (Life::new(Phase::Down, Budget::Supervisor), None, None)
-            }
-            Origin::Elsewhere { .. } => (Life::new(Phase::Starting, Budget::Left(0)), None, None),
+            Origin::Elsewhere { supervised: true } => (Phase::Down, Budget::Supervisor, None),
+            Origin::Elsewhere { .. } => (Phase::Starting, Budget::Left(0), None),
         };
-        let plan = factory.map(|factory| {
-            let backoff = Backoff::new(options.and_then(|options| options.backoff));
-            let (predecessor, since) = (predecessor.clone(), Instant::now());
-            let scope = None;
-            Box::new(Plan { factory, backoff, predecessor, first_delay, resources, since, scope })
-        });
+        let backoff = Backoff::new(options.and_then(|options| options.backoff));
+        let plan =
+            factory.map(|it| Plan::new(it, backoff, predecessor.clone(), first_delay, resources));
 
-        let limits =
-            spec.lanes.iter().map(|lane| options.map_or(lane.limit, |options| options.limit(lane)));
-        let queue = Queue::new(limits);
-        let inner = Inner {
-            life,
-            queue,
-            state,
-            crew: Crew::new(),
-            watch: Watch::default(),
-            room: None,
-            warned: false,
-        };
+        let limits = spec.lanes.iter().map(|lane| options.map_or(lane.limit, |it| it.limit(lane)));
+        let mut inner = Inner::new(Life::new(phase, budget), limits, state);
         let mut settings = options.map(|options| Box::new(options.settings.clone()));
         if self.maker.is_some() {
-            let settings = settings.get_or_insert_with(|| Box::new(Settings::DEFAULT.clone()));
-            settings.maker.clone_from(&self.maker);
+            settings
+                .get_or_insert_with(|| Box::new(Settings::DEFAULT.clone()))
+                .maker
+                .clone_from(&self.maker);
         }
-        let (_, mailbox) = directory.actors.insert_with(|key| {
-            let (host, refs, changed) = (self.host.clone(), AtomicUsize::new(1), Notify::new());
-            Arc::new(Mailbox {
-                id,
-                spec,
-                identity,
-                host,
-                key,
-                refs,
-                settings,
-                changed,
-                inner: Mutex::new(inner),
-            })
+        // Whoever takes its calls elsewhere counts as a driver for good.
+        inner.drivers = u32::from(options.is_some_and(|options| options.settings.has_no_state));
+        let has_lifecycle = inner.has_lifecycle;
+        let mailbox = directory.add(|key| {
+            Mailbox::new((id, spec, identity), self.runtime.clone(), key, settings, inner)
         });
-        Opened {
-            resident: Resident::new(mailbox.clone(), plan),
-            anchor: Anchor(mailbox),
-            predecessor,
-        }
+        let lifecycle = has_lifecycle.then(|| Lifecycle::new(mailbox.clone(), plan));
+        Opened { lifecycle, actor: StrongRef::first(mailbox), predecessor }
     }
 }
 
@@ -316,21 +290,21 @@ fn once(state: State) -> Factory {
     Box::new(move || Box::pin(std::future::ready(Ok(state.take().expect("it starts once")))))
 }
 
-/// An actor that is listed and takes calls, but whose resident has not been spawned.
+/// An actor that is listed and takes calls, but whose lifecycle has not been spawned.
 pub(super) struct Opened {
-    pub(super) resident: Resident,
-    pub(super) anchor: Anchor,
+    /// `None` if it has its state already.
+    pub(super) lifecycle: Option<Lifecycle>,
+    pub(super) actor: StrongRef,
     /// The actor that must end before it starts.
     pub(super) predecessor: Option<Arc<Mailbox>>,
 }
 
 impl Opened {
-    pub(super) fn launch(self) -> Anchor {
-        let mailbox = &self.anchor.0;
-        if !mailbox.host.accepts() {
-            mailbox.kill(ExitReason::Shutdown);
+    pub(super) fn launch(self) -> StrongRef {
+        if !CurrentTask::may_submit(self.actor.runtime()) {
+            control::kill(&self.actor, &ExitReason::Shutdown);
         }
-        self.resident.spawn();
-        self.anchor
+        self.lifecycle.into_iter().for_each(Lifecycle::spawn);
+        self.actor
     }
 }

@@ -8,9 +8,10 @@ use std::{fmt, iter};
 
 use super::life::{Life, Phase, Request};
 use super::mailbox::Inner;
-use super::reference::Anchor;
+use super::reference::StrongRef;
 use super::spawn::{Origin, erase};
-use super::{Actor, ActorId, ActorOptions, ExitReason, Mailbox, Pool, SpawnError, Stop};
+use super::{Actor, ActorOptions, Mailbox, Pool, SpawnError, Stop, control};
+use crate::types::{ActorId, ExitReason};
 use crate::util::BoxError;
 
 /// What a supervisor learns of a child that it has started.
@@ -24,7 +25,7 @@ pub(crate) enum Event {
 }
 
 /// A supervisor's hold on an actor. It keeps the actor alive, and dropping it stops the actor.
-pub(crate) struct Supervised(Anchor);
+pub(crate) struct Supervised(StrongRef);
 
 impl Supervised {
     /// Spawns an actor that is down. When a `permanent` one stops, it is down again; any other ends.
@@ -43,7 +44,7 @@ impl Supervised {
             return Err(SpawnError::SupervisedRestarts);
         }
         let actor = declared(options).spawn_from::<A>(Origin::Supervised(erase(factory)))?;
-        Ok((Self::new(&actor.anchor, permanent), actor))
+        Ok((Self::new(actor.mailbox(), permanent), actor))
     }
 
     /// Likewise, a pool. It looks after its own members, and is down only if none can start.
@@ -60,36 +61,36 @@ impl Supervised {
         Fut: Future<Output = Result<A, E>> + Send + 'static,
     {
         let pool: Pool<A> = declared(options).open_pool(size, true, factory)?;
-        Ok((Self::new(&pool.anchor, permanent), pool))
+        Ok((Self::new(pool.mailbox(), permanent), pool))
     }
 
-    fn new(actor: &Anchor, permanent: bool) -> Self {
+    fn new(actor: &Arc<Mailbox>, permanent: bool) -> Self {
         if permanent {
-            actor.0.lock().life.make_permanent();
+            actor.lock().life.make_permanent();
         }
-        Self(actor.clone())
+        Self(StrongRef::new(actor))
     }
 
     pub(crate) fn age(&self) -> Age {
-        let age = self.0.0.settings().declared_age.clone();
-        Age { born: self.0.0.id, declared: age.expect("a supervised actor has room for one") }
+        let age = self.0.settings().declared_age.clone();
+        Age { born: self.0.id(), declared: age.expect("a supervised actor has room for one") }
     }
 
     /// The actor, or the pool and its members, if a [`suspend`](Self::suspend) is under way.
     fn suspending(&self) -> impl Iterator<Item = Arc<Mailbox>> {
-        let actor = &self.0.0;
+        let actor = &*self.0;
         let is_supervised = actor.lock().life.is_supervised();
         iter::once(actor.clone()).chain(actor.members()).filter(move |_| is_supervised)
     }
 
     /// Lets an actor that is down build a state.
     pub(crate) fn revive(&self) {
-        self.0.0.change(|inner| inner.life.revive());
+        self.0.change(|inner| inner.life.revive());
     }
 
     /// Waits until the actor is down or has ended, or, if it is `starting`, has started.
     pub(crate) fn event(&self, starting: bool) -> impl Future<Output = Event> + Send + use<> {
-        let mailbox = self.0.0.clone();
+        let mailbox = Arc::clone(&self.0);
         let event = move |life: &Life| match life.phase() {
             Phase::Running if starting => Some(Event::Started),
             Phase::Down => {
@@ -110,7 +111,7 @@ impl Supervised {
     /// Starts no more calls, and retires the state once the running ones have ended. Waiting calls
     /// are kept for the next state.
     pub(crate) fn suspend(&self) {
-        self.0.0.change(|Inner { life, .. }| {
+        self.0.change(|Inner { life, .. }| {
             life.is_supervised() && is_up(life) && life.request(Request::Suspend)
         });
     }
@@ -118,7 +119,7 @@ impl Supervised {
     /// Ends the calls that hold up a [`suspend`](Self::suspend), as a crash would, or the start.
     pub(crate) fn evict(&self) {
         for actor in self.suspending() {
-            actor.end_state(None, |inner| match inner.life.phase() {
+            control::end_state(&actor, None, |inner| match inner.life.phase() {
                 _ if !is_up(&inner.life) => false,
                 Phase::Retiring => true,
                 _ => inner.life.request(Request::Interrupt),
@@ -130,7 +131,7 @@ impl Supervised {
     pub(crate) fn interrupt(&self) {
         for actor in self.suspending() {
             actor.change(|inner| {
-                let in_hook = is_up(&inner.life) && inner.queue.turns() == 0;
+                let in_hook = is_up(&inner.life) && inner.slots.len() == 0;
                 in_hook && inner.life.request(Request::Interrupt)
             });
         }
@@ -139,7 +140,7 @@ impl Supervised {
     /// Makes the state that is running or being built the last. With none, the actor ends, for
     /// `reason` unless it has failed by itself.
     pub(crate) fn release(&self, reason: &ExitReason) {
-        self.0.0.end_state(None, |inner| {
+        control::end_state(&self.0, None, |inner| {
             let life = &mut inner.life;
             let has_state = matches!(life.phase(), Phase::Starting | Phase::Running)
                 && life.verdict().is_none();
@@ -152,30 +153,30 @@ impl Supervised {
         });
     }
 
-    /// Ends it because the runtime is going. A worker that is still running may get to it before
+    /// Ends it because the runtime is going. A lifecycle that is still running may get to it before
     /// Tokio drops it, and must find the same reason.
     pub(crate) fn orphan(&self) {
         self.release(&ExitReason::Shutdown);
-        self.0.0.stop(Stop::Shutdown);
+        control::stop(&self.0, Stop::Shutdown);
     }
 
     /// Stops a [released](Self::release) actor, once it has finished the calls that it has accepted.
     pub(crate) fn stop(&self) {
-        self.0.0.stop(Stop::User);
+        control::stop(&self.0, Stop::User);
     }
 
     /// Fails the calls that hold up a [`stop`](Self::stop), so that the stop hook can run.
     pub(crate) fn fail_calls(&self) {
-        self.0.0.give_up(ExitReason::Stopped);
-        self.0.0.members().iter().for_each(|member| member.give_up(ExitReason::Stopped));
+        control::give_up(&self.0, ExitReason::Stopped);
+        self.0.members().iter().for_each(|member| control::give_up(member, ExitReason::Stopped));
     }
 
     pub(crate) fn kill(&self) {
-        self.0.0.kill(ExitReason::Killed);
+        control::kill(&self.0, &ExitReason::Killed);
     }
 
     pub(crate) async fn join(&self) {
-        self.0.0.join().await;
+        control::join(&self.0).await;
     }
 }
 
@@ -215,12 +216,6 @@ impl Drop for Supervised {
 
 impl fmt::Display for Supervised {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.0.fmt(f)
-    }
-}
-
-impl Mailbox {
-    pub(super) async fn interrupted(&self) {
-        self.until(|inner| inner.life.is_interrupted().then_some(())).await;
+        self.0.fmt(f)
     }
 }

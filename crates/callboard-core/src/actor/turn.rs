@@ -1,308 +1,226 @@
-//! A turn: one call, with a slot and the loan of the state.
+//! A turn: one attempt at one call, with a slot and the loan of the state.
 
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Wake, Waker};
 
-use super::batch::{self, Batch};
-use super::life::Phase;
+use super::call::{Ticket, method_of};
 use super::mailbox::{Inner, Locked};
-use super::queue::LaneId;
-use super::{Kind, Mailbox, State, relay};
-use crate::pace;
-use crate::task::state::{ATOMIC, BLOCKING, ENDED, FAILING, SYNC};
-use crate::task::{Contained, Lent, Record};
-use crate::util::{BoxFuture, Panic};
+use super::{Mailbox, control};
+use crate::task::{BodyFuture, Owner, Queued, RawTask, Run, Step, effects, end, limits, shield};
+use crate::types::{Access, Kind, Method, State};
+use crate::util::Panic;
+use crate::util::sync::thread_cell;
 
-/// What a call is lent while it runs.
-pub(super) struct Loan {
-    state: State,
-    lane: LaneId,
-    slot: usize,
-    started: bool,
-}
-
-/// A call and its loan, as a worker carries them.
 pub(super) struct Turn {
-    call: Record,
-    loan: Loan,
-    pub(super) kind: Kind,
-    /// The call has run its course, and the turn can go back.
-    pub(super) over: bool,
-}
-
-impl Inner {
-    /// Gives a turn to `call`, for which `lane` has room.
-    #[inline]
-    pub(super) fn lend(&mut self, lane: LaneId, call: Record) -> Turn {
-        let loan = self.occupy(lane, call.clone());
-        Turn::new(call, loan)
-    }
-
-    /// Gives a turn to the next call.
-    #[inline]
-    pub(super) fn admit(&mut self) -> Option<Turn> {
-        let (_, lane) = self.next()?;
-        let call = self.queue.pop(lane);
-        Some(self.lend(lane, call))
-    }
-
-    /// The calls that may follow `turn` without the lock. Those who wait for room must hear of each.
-    #[inline]
-    pub(super) fn deal(&mut self, turn: &Turn) -> Option<Arc<Batch>> {
-        let leads = turn.kind == Kind::Plain && turn.loan.lane.is_none() && !self.has_waiters();
-        leads.then(|| self.queue.deal())?
-    }
-
-    /// Gives a turn to the next call, if it is a blocking one.
-    pub(super) fn admit_blocking(&mut self) -> Option<Turn> {
-        self.peek()?.state.load().has(BLOCKING).then(|| self.admit())?
-    }
-
-    /// The call that [`admit`](Self::admit) would give a turn to.
-    #[inline]
-    pub(super) fn peek(&self) -> Option<&Record> {
-        self.queue.first_in(self.next()?.1)
-    }
-
-    #[inline]
-    pub(super) fn next(&self) -> Option<(u64, LaneId)> {
-        if self.life.phase() == Phase::Running { self.queue.next() } else { None }
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn occupy(&mut self, lane: LaneId, call: Record) -> Loan {
-        let state =
-            if lane.is_some() { self.state.as_ref().map(State::share) } else { self.state.take() };
-        let state = state.expect("a running actor has its state");
-        Loan { state, lane, slot: self.queue.occupy(lane, call), started: false }
-    }
-}
-
-impl Loan {
-    /// Runs a call that is not async. Returns false if its cleanups are due.
-    #[inline(never)]
-    fn run_sync(&mut self, call: &Record, actor: &Arc<Mailbox>) -> bool {
-        self.started = call.start();
-        if !self.started {
-            return true;
-        }
-        let (state, mut saved) = (&mut self.state.0, None);
-        let result = call.call(|| drop(invoke(call, state, &mut saved)));
-        conclude(call, state, saved, result, actor);
-        call.try_finish()
-    }
-}
-
-/// Runs a body or makes its future. An atomic one first leaves a copy of the state in `saved`.
-#[inline]
-fn invoke<'a>(
-    call: &'a Record,
-    state: &'a mut Lent,
-    saved: &mut Option<Lent>,
-) -> Option<BoxFuture<'a>> {
-    if call.state.load().has(ATOMIC) {
-        *saved = call.body.save(state);
-    }
-    call.body.invoke(state)
-}
-
-/// Deals with the state, once a body is gone.
-#[inline]
-fn conclude(
-    call: &Record,
-    state: &mut Lent,
-    saved: Option<Lent>,
-    result: Result<(), Panic>,
-    actor: &Arc<Mailbox>,
-) {
-    if let Err(panic) = result {
-        actor.call_panicked(call, &panic);
-    }
-    if let Some(saved) = saved {
-        call.keep_or_restore(state, saved);
-    }
-}
-
-#[inline]
-fn kind_of(call: &Record) -> Kind {
-    let traits = call.state.load();
-    match (traits.has(SYNC), traits.has(BLOCKING)) {
-        (false, _) => Kind::Async,
-        (true, false) => Kind::Plain,
-        (true, true) => Kind::Blocking,
-    }
+    run: Run,
+    key: usize,
+    /// `None` while the call's future has it.
+    state: Option<State>,
+    /// What an atomic call is put back to.
+    saved: Option<Box<State>>,
+    /// A call that runs in one piece has none, unless it has cleanups.
+    waker: Option<Waker>,
 }
 
 impl Turn {
-    #[inline]
-    fn new(call: Record, loan: Loan) -> Self {
-        Self { kind: kind_of(&call), call, loan, over: false }
+    /// Gives `call` a slot, for which there must be room, and lends it the state.
+    #[inline(always)]
+    pub(super) fn new(inner: &mut Inner, call: RawTask, method: &Method) -> Self {
+        let state = if method.lane.is_some() {
+            inner.state.as_ref().map(State::share)
+        } else {
+            inner.state.take()
+        };
+        debug_assert!(state.is_some(), "a running actor has its state");
+        let key = inner.slots.occupy(method.lane, call);
+        let waker = if method.kind == Kind::Async { inner.slots.waker(key).take() } else { None };
+        Self { run: Run::default(), key, state, saved: None, waker }
     }
 
-    /// Runs a call that is not async. If it is not [`over`](Self::over) then, it must clean up.
-    #[inline]
-    pub(super) fn run_sync(&mut self, actor: &Arc<Mailbox>) {
-        self.over = self.loan.run_sync(&self.call, actor);
+    /// Leaves a new turn for a driver to begin.
+    pub(super) fn park_ready(self, inner: &mut Inner) {
+        inner.slots.park(self.key, self, true);
     }
 
-    /// Whether its call has ended with a value.
-    pub(super) fn has_succeeded(&self) -> bool {
-        self.call.has_succeeded()
+    #[inline]
+    pub(super) fn has_begun(&self) -> bool {
+        self.run.has_begun()
     }
 
-    /// Passes the loan of a plain call that is over to each call of `batch` in turn, for as long as
-    /// they are plain and simply end.
-    #[inline]
-    pub(super) fn run_batch(
+    /// Polls the call, with `mailbox` as the current actor.
+    #[inline(always)]
+    pub(super) fn poll(
         &mut self,
-        batch: &Batch,
-        actor: &Arc<Mailbox>,
-        cx: &mut Context<'_>,
-    ) -> Poll<()> {
-        if !self.over || !self.call.has_ended() {
-            return Poll::Ready(());
+        mailbox: &Arc<Mailbox>,
+        call: &RawTask,
+        method: &'static Method,
+    ) -> Step {
+        let Self { run, key, state, saved, waker } = self;
+        if run.has_begun() && call.load().is_evicted() {
+            note_eviction(mailbox, call, method);
         }
-        for (index, call) in batch.calls() {
-            ready!(pace::poll_step(cx, batch::UNIT));
-            if kind_of(call) != Kind::Plain || !batch.claim(index) {
-                break;
-            }
-            self.over = relay::observe(|| self.loan.run_sync(call, actor));
-            if !self.over || !call.has_ended() {
-                self.call = call.clone();
-                break;
-            }
+        if waker.is_none() && (method.kind == Kind::Async || run.has_begun()) {
+            *waker = Some(Arc::new(SlotWaker { mailbox: mailbox.clone(), key: *key }).into());
         }
-        Poll::Ready(())
+        let mut cx = Context::from_waker(waker.as_ref().unwrap_or(Waker::noop()));
+        mailbox.enter(|| run.poll(call, &mut Lender { mailbox, method, state, saved }, &mut cx))
     }
 
-    pub(super) async fn run_async(&mut self, actor: &Arc<Mailbox>) {
-        let Self { call, loan, over, .. } = self;
-        loan.started = call.start();
-        if loan.started {
-            let (state, mut saved) = (&mut loan.state.0, Contained::new(None));
-            let result = match call.call(|| invoke(call, state, saved.get())) {
-                Ok(Some(body)) => call.drive(body).await.map(drop),
-                other => other.map(drop),
-            };
-            conclude(call, state, saved.into_inner(), result, actor);
-            call.finish().await;
+    /// Parks the turn, or ends it if the `step` was its last. The mailbox is left locked.
+    #[inline(always)]
+    pub(super) fn give_back<'a>(
+        self,
+        mailbox: &'a Arc<Mailbox>,
+        call: &RawTask,
+        step: Step,
+    ) -> Locked<'a> {
+        let mut inner = mailbox.lock();
+        if step != Step::Over {
+            inner.slots.park(self.key, self, step == Step::CleanUp);
+            return inner;
         }
-        *over = true;
-    }
-
-    pub(super) async fn clean_up(&mut self) {
-        self.call.clean_up().await;
-        self.over = true;
-    }
-
-    /// Ends the turn, and leaves the mailbox locked for the next change. The call fails unless it
-    /// has run its course.
-    #[inline]
-    pub(super) fn give_back(self, actor: &Arc<Mailbox>) -> Locked<'_> {
-        if !self.over {
-            self.call.abort();
+        let Self { run, key, state, waker, .. } = self;
+        if waker.is_some() {
+            *inner.slots.waker(key) = waker;
         }
-        actor.take_back(&self.call, self.loan)
+        // A share goes before the lock does, or a call that runs alone could find it still there.
+        if inner.slots.release(key).is_none() {
+            inner.state = state;
+        } else {
+            drop(state);
+        }
+        if call.load().is_decided() {
+            inner
+        } else {
+            requeue(mailbox, inner, call, run.has_begun())
+        }
     }
 }
 
-impl Mailbox {
-    /// Runs `call` on this thread if it is next in line, which spares two trips through Tokio's
-    /// scheduler. A worker was summoned for it all the same, and will find it gone.
-    pub(super) fn run_inline(self: &Arc<Self>, call: &Record, seq: u64, lane: LaneId) {
-        if !self.host.is_current() {
-            return;
-        }
-        let inner = self.lock_beside_batch();
-        if inner.next().is_some_and(|(next, _)| next == seq) {
-            self.unlock(self.run_next(inner, call, lane, drop));
-        }
+/// A call that counts on not being dropped is about to be, to break a deadlock. That may tear the
+/// state, so the actor crashes.
+#[cold]
+fn note_eviction(mailbox: &Arc<Mailbox>, call: &RawTask, method: &Method) {
+    if method.lane.is_none()
+        && method.save.is_none()
+        && shield::is_protected(call)
+        && let Some(deadlock) = end::deadlock_error(call)
+    {
+        control::crash(mailbox, call, deadlock.into());
+    }
+}
+
+/// Puts an evicted call back in its place. For `mailbox`'s own, that happens under the lock that
+/// freed its slot, so no later call can overtake it.
+#[cold]
+pub(super) fn requeue<'a>(
+    mailbox: &'a Arc<Mailbox>,
+    inner: Locked<'a>,
+    call: &RawTask,
+    has_run: bool,
+) -> Locked<'a> {
+    let ticket = Ticket::of_call(call);
+    if has_run {
+        call.count_retry();
+    }
+    let home = ticket.home();
+    let mut inner = if Arc::ptr_eq(home, mailbox) {
+        inner
+    } else {
+        mailbox.unlock(inner);
+        home.lock()
+    };
+    let exit = inner.life.exit().cloned();
+    if exit.is_none() && !call.load().is_failing() {
+        inner.queue.reinsert(method_of(call).lane, ticket.seq(), call.clone());
+    }
+    home.unlock(inner);
+    match exit {
+        Some(reason) => end::reject(call, &home.failure(&reason)),
+        None => limits::set_timer(call),
+    }
+    mailbox.lock()
+}
+
+struct SlotWaker {
+    mailbox: Arc<Mailbox>,
+    key: usize,
+}
+
+impl Wake for SlotWaker {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
     }
 
-    /// Runs `call`, which is plain and next in line, without a worker. It hands the lock to
-    /// `let_go` for that time.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn run_next<'a>(
-        self: &'a Arc<Self>,
-        inner: Locked<'a>,
-        call: &Record,
-        lane: LaneId,
-        let_go: impl FnOnce(Locked<'a>),
-    ) -> Locked<'a> {
-        // Compiled twice, so that a call that runs alone pays nothing for lanes.
-        match lane {
-            None => self.run_next_in(inner, call, None, let_go),
-            Some(_) => self.run_next_in(inner, call, lane, let_go),
+    fn wake_by_ref(self: &Arc<Self>) {
+        let mut inner = self.mailbox.lock();
+        inner.slots.wake(self.key);
+        self.mailbox.unlock(inner);
+    }
+}
+
+/// A turn's side of [`Run::poll`].
+struct Lender<'a> {
+    mailbox: &'a Arc<Mailbox>,
+    method: &'static Method,
+    state: &'a mut Option<State>,
+    saved: &'a mut Option<Box<State>>,
+}
+
+impl Owner for Lender<'_> {
+    #[inline(always)]
+    fn begin(&mut self, call: &RawTask) -> Option<BodyFuture> {
+        if let Some((save, state)) = self.method.save.zip(self.state.as_mut()) {
+            *self.saved = Some(Box::new(save(state.access())));
         }
+        call.body().begin(self.state)
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn run_next_in<'a>(
-        self: &'a Arc<Self>,
-        mut inner: Locked<'a>,
-        call: &Record,
-        lane: LaneId,
-        let_go: impl FnOnce(Locked<'a>),
-    ) -> Locked<'a> {
-        let queued = inner.queue.pop(lane);
-        let mut loan = inner.occupy(lane, queued);
-        let_go(inner);
-
-        if loan.run_sync(call, self) {
-            self.take_back(call, loan)
-        } else {
-            self.spawn_clean_up(Some(Turn::new(call.clone(), loan)));
-            self.lock()
-        }
+    #[inline]
+    fn reclaim(&mut self) {
+        *self.state = RETURNED.try_with(|returned| returned.take()).ok().flatten();
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn take_back(self: &Arc<Self>, call: &Record, loan: Loan) -> Locked<'_> {
-        let Loan { state, lane, slot, started } = loan;
-        let mut inner = self.lock();
-        inner.queue.release(lane, slot);
-        match lane {
-            // It is empty. Assigning would compile in a drop of the user's state.
-            None => _ = inner.state.get_or_insert(state),
-            // Before the lock is let go, or a call that runs alone could find it still shared.
-            Some(_) => drop(state),
+    #[inline(always)]
+    fn conclude(&mut self, call: &RawTask, panic: Option<&Panic>) -> bool {
+        // Before the handle resolves, so that whoever sees the panic finds the old state gone.
+        if let Some(panic) = panic.filter(|_| !self.mailbox.settings().survive_panics) {
+            control::crash(self.mailbox, call, format!("{call} {panic}").into());
         }
-        if call.state.load().any(ENDED | FAILING) {
-            inner
-        } else {
-            self.requeue(inner, call, started)
-        }
+        self.saved
+            .take()
+            .is_some_and(|saved| effects::keep_or_restore(call, self.state, Some(*saved)))
+    }
+}
+
+// Empty but for an instant, so it can do without the check that a destructor adds to each access.
+thread_cell!(static RETURNED: ManuallyDrop<Cell<Option<State>>> = const { ManuallyDrop::new(Cell::new(None)) });
+
+/// The state, as an async method's future owns it. Owning it lets the future move between threads.
+///
+/// However the future ends, it drops this last, which hands the state back to the turn.
+#[derive(Debug)]
+pub struct Loan(Option<State>);
+
+impl Loan {
+    #[inline]
+    pub(super) fn new(state: Option<State>) -> Self {
+        Self(state)
     }
 
-    /// Puts an evicted call back in its place. For this actor's own, that happens under the lock
-    /// that freed its slot, so no later call can overtake it.
-    #[cold]
-    pub(super) fn requeue<'a>(
-        self: &'a Arc<Self>,
-        inner: Locked<'a>,
-        call: &Record,
-        started: bool,
-    ) -> Locked<'a> {
-        let ticket = call.ticket();
-        if started {
-            call.count_retry();
-        }
-        let home = &ticket.home;
-        let mut inner = if home.id == self.id {
-            inner
-        } else {
-            self.unlock(inner);
-            home.lock()
-        };
-        let exit = inner.life.exit().cloned();
-        if exit.is_none() && !call.state.load().has(FAILING) {
-            inner.queue.reinsert(call.body.lane(), ticket.seq(), call.clone());
-        }
-        home.unlock(inner);
-        if let Some(reason) = exit {
-            call.reject(&home.failure(&reason));
-        }
-        self.lock()
+    /// Borrows the state.
+    #[inline]
+    #[expect(clippy::missing_panics_doc, reason = "it has the state until it is dropped")]
+    pub fn access(&mut self) -> Access<'_> {
+        self.0.as_mut().expect("the state is lent").access()
+    }
+}
+
+impl Drop for Loan {
+    #[inline]
+    fn drop(&mut self) {
+        let _ = RETURNED.try_with(|returned| returned.set(self.0.take()));
     }
 }

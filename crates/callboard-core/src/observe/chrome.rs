@@ -11,12 +11,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::EndedTask;
-use super::ended::outcome;
-use super::text::Json;
+use crate::types::{EndedTask, outcome};
+use crate::util::Json;
 
 pub(super) fn write(tasks: &[EndedTask], out: &mut dyn Write) -> io::Result<()> {
-    let origin = tasks.iter().map(|task| task.submitted).min().unwrap_or_else(Instant::now);
+    let origin = tasks.iter().map(|task| task.times().submitted).min().unwrap_or_else(Instant::now);
     let mut tasks: Vec<_> = tasks.iter().collect();
     tasks.sort_by_key(|task| (task.actor(), begin(task)));
 
@@ -27,7 +26,7 @@ pub(super) fn write(tasks: &[EndedTask], out: &mut dyn Write) -> io::Result<()> 
     let mut last_id = 0;
     for track in tasks.chunk_by(|a, b| a.actor() == b.actor()) {
         let pid = last_id + 1;
-        let name = track[0].callee.as_ref().map_or_else(|| "tasks".to_owned(), ToString::to_string);
+        let name = track[0].callee().map_or_else(|| "tasks".to_owned(), ToString::to_string);
         trace.name("process_name", Spot { pid, tid: pid }, &name)?;
         let mut rows = Rows::default();
         for &task in track {
@@ -38,12 +37,12 @@ pub(super) fn write(tasks: &[EndedTask], out: &mut dyn Write) -> io::Result<()> 
                 trace.name("thread_name", spot, "row")?;
             }
             trace.task(task, spot)?;
-            spots.insert(task.id, (task, spot));
+            spots.insert(task.id(), (task, spot));
         }
     }
     for task in tasks {
-        if let Some(&parent) = task.parent.and_then(|parent| spots.get(&parent)) {
-            trace.arrow(parent, spots[&task.id])?;
+        if let Some(&parent) = task.parent().and_then(|parent| spots.get(&parent)) {
+            trace.arrow(parent, spots[&task.id()])?;
         }
     }
     out.write_all(b"\n]}\n")
@@ -51,7 +50,7 @@ pub(super) fn write(tasks: &[EndedTask], out: &mut dyn Write) -> io::Result<()> 
 
 /// Where a task's slice or mark begins.
 fn begin(task: &EndedTask) -> Instant {
-    task.started.unwrap_or(task.ended)
+    task.times().started.unwrap_or(task.times().ended)
 }
 
 /// Gives each task the first row that is free. Tasks come in the order that they begin.
@@ -70,7 +69,7 @@ impl Rows {
             self.free.push(Reverse(row));
         }
         let row = self.free.pop().map_or(self.busy.len(), |Reverse(row)| row);
-        self.busy.push(Reverse((task.ended, row)));
+        self.busy.push(Reverse((task.times().ended, row)));
         row
     }
 }
@@ -95,7 +94,7 @@ impl Trace<'_> {
     }
 
     fn task(&mut self, task: &EndedTask, spot: Spot) -> io::Result<()> {
-        self.open(if task.started.is_some() { 'X' } else { 'i' }, spot, task.name())?;
+        self.open(if task.times().started.is_some() { 'X' } else { 'i' }, spot, task.name())?;
         let out = &mut *self.out;
         write!(out, r#","cat":"task","ts":{}"#, Micros(begin(task) - self.origin))?;
         match task.time_running() {
@@ -103,9 +102,9 @@ impl Trace<'_> {
             None => write!(out, r#","s":"t""#)?,
         }
         let (id, outcome, queued) =
-            (task.id, outcome(task.error_kind()), Micros(task.time_queued()));
+            (task.id(), outcome(task.error_kind()), Micros(task.time_queued()));
         write!(out, r#","args":{{"task":{id},"outcome":"{outcome}","queued_us":{queued}"#)?;
-        if let Some(parent) = task.parent {
+        if let Some(parent) = task.parent() {
             write!(out, r#","parent":{parent}"#)?;
         }
         if let Some(by) = task.cancelled_by() {
@@ -119,14 +118,15 @@ impl Trace<'_> {
 
     fn arrow(&mut self, from: (&EndedTask, Spot), to: (&EndedTask, Spot)) -> io::Result<()> {
         let ((parent, from), (child, to)) = (from, to);
-        let Some((parent_started, started)) = parent.started.zip(child.started) else {
+        let Some((parent_started, started)) = parent.times().started.zip(child.times().started)
+        else {
             return Ok(());
         };
         // Each end must lie within its slice, and an abandoned body can outlive its task.
-        let submitted = child.submitted.min(parent.ended).max(parent_started);
+        let submitted = child.times().submitted.min(parent.times().ended).max(parent_started);
         for (phase, spot, at) in [('s', from, submitted), ('f', to, started)] {
             self.open(phase, spot, "submits")?;
-            let (id, at) = (child.id, Micros(at - self.origin));
+            let (id, at) = (child.id(), Micros(at - self.origin));
             write!(self.out, r#","cat":"task","id":{id},"ts":{at},"bp":"e"}}"#)?;
         }
         Ok(())

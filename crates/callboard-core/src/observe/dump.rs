@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::fmt::{self, Display, Formatter};
 
-use super::text::OneLine;
-use super::{ActorView, Callee, Node, Nodes, Tree, Wait};
-use crate::actor::ActorState;
-use crate::task::TaskState;
+use super::{Node, Nodes, Tree, Wait};
+use crate::actor::view::ActorView;
+use crate::types::{ActorLabel, ActorState, TaskState};
+use crate::util::OneLine;
 
 /// Of siblings that look alike, this many are shown. If their ages are known, those are the oldest,
 /// which are the likeliest to be stuck.
@@ -112,8 +112,8 @@ fn is_idle(actor: &ActorView) -> bool {
         && (actor.running, actor.pending_calls, actor.restarts) == (0, 0, 0)
 }
 
-fn callee(actor: &ActorView) -> Callee {
-    Callee { id: actor.id, type_name: actor.type_name, name: actor.name.clone() }
+fn callee(actor: &ActorView) -> ActorLabel {
+    ActorLabel { id: actor.id, type_name: actor.type_name, name: actor.name.clone() }
 }
 
 /// The lines for a list of siblings.

@@ -2,7 +2,8 @@
 
 use std::io::{self, BufWriter, Write};
 
-use super::{EndedTask, chrome};
+use super::chrome;
+use crate::types::EndedTask;
 
 /// The tasks that had ended lately at one moment, from [`System::history`](crate::System::history).
 #[derive(Clone, Debug)]

@@ -5,16 +5,19 @@ use std::{fmt, slice};
 
 use tokio::time::Instant;
 
-use super::text::OneLine;
+use super::Tree;
 use super::tree::Row;
-use super::{ActorView, Tree};
-use crate::task::{TaskId, TaskRef, TaskState};
+use crate::actor::view::ActorView;
+use crate::task::TaskRef;
+use crate::types::{TaskId, TaskState};
+use crate::util::OneLine;
 
 /// What a task waits on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Wait {
-    /// The tasks whose handles it has polled and still has. One may have lost a `select!` since.
+    /// The tasks that it awaits, or that keep an actor from doing what it awaits. A wait may have lost a
+    /// `select!` since.
     Tasks,
     /// A slot, which running calls hold.
     Slot,

@@ -3,31 +3,46 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::system::System;
-use crate::task::{Frame, Record};
+use slab::Slab;
 
-pub(crate) type Posted = (Record, Arc<dyn Any + Send + Sync>);
+use crate::runtime::{Registry, RuntimeContext};
+use crate::task::{CurrentTask, RawTask};
+use crate::util::sync::Mutex;
+
+type Posted = (RawTask, Arc<dyn Any + Send + Sync>);
+
+#[derive(Default)]
+struct Notices(Mutex<Slab<Posted>>);
+
+impl Registry for Notices {
+    fn index() -> usize {
+        3
+    }
+}
+
+pub(super) fn posted(runtime: &RuntimeContext) -> Vec<Posted> {
+    runtime.registry::<Notices>().0.lock().iter().map(|(_, posted)| posted.clone()).collect()
+}
 
 /// Keeps a value among the [notices](super::Inspector::notices) until it is dropped.
 #[derive(Debug)]
 #[must_use]
 pub struct Notice {
-    system: System,
+    runtime: Arc<RuntimeContext>,
     key: usize,
 }
 
 impl Notice {
     /// Posts `value` in the name of the running task, if there is one.
     pub fn post(value: impl Any + Send + Sync) -> Option<Self> {
-        let (posted, system): (Posted, _) =
-            ((Frame::current_task()?, Arc::new(value)), System::try_current()?);
-        let key = system.0.recorder.notices.lock().insert(posted);
-        Some(Self { system, key })
+        let (task, runtime) = (CurrentTask::get()?, RuntimeContext::try_current()?);
+        let key = runtime.registry::<Notices>().0.lock().insert((task, Arc::new(value)));
+        Some(Self { runtime, key })
     }
 }
 
 impl Drop for Notice {
     fn drop(&mut self) {
-        let _posted = self.system.0.recorder.notices.lock().remove(self.key);
+        let _posted = self.runtime.registry::<Notices>().0.lock().remove(self.key);
     }
 }

@@ -12,9 +12,13 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{ActorView, Inspector, Node, Nodes, Wait};
-use crate::actor::{ActorId, Mailbox, Place};
-use crate::task::{Glimpse, Name, Record, TaskId, TaskState};
+use super::{Inspector, Node, Nodes, Wait};
+use crate::actor::Mailbox;
+use crate::actor::view::{ActorView, view};
+use crate::task::snapshot::{self, TaskSnapshot};
+use crate::task::waits::{self, NodeKey, Waits};
+use crate::task::{RawTask, Spawns};
+use crate::types::{ActorId, Name, TaskId, TaskState};
 
 /// The live tasks, and the ended ones that still stand above them. It keeps no actor alive.
 pub struct Tree {
@@ -29,7 +33,7 @@ pub struct Tree {
 }
 
 pub(super) struct Row {
-    pub(super) task: Record,
+    pub(super) task: RawTask,
     pub(super) id: TaskId,
     pub(super) name: Name,
     pub(super) state: TaskState,
@@ -49,8 +53,8 @@ pub(super) struct Row {
 /// A task as a listing gave it, with the mailbox that it was in.
 struct Found {
     id: TaskId,
-    task: Record,
-    seat: Option<(ActorId, Place)>,
+    task: RawTask,
+    actor: Option<ActorId>,
 }
 
 impl Tree {
@@ -116,10 +120,10 @@ impl Tree {
     pub(super) fn read(inspector: &Inspector) -> Self {
         let mailboxes = inspector.mailboxes();
         let found = find(inspector, &mailboxes);
-        let (rows, awaits) = read_rows(&found);
+        let rows = read_rows(&found);
         let mut tree = Self {
             taken: inspector.now(),
-            actors: mailboxes.iter().map(|actor| actor.view()).collect(),
+            actors: mailboxes.iter().map(|actor| view(actor)).collect(),
             lists: (0..rows.len()).collect(),
             roots: 0..0,
             live: rows.iter().filter(|row| row.wait != Wait::Nothing).count(),
@@ -127,8 +131,7 @@ impl Tree {
         };
         tree.link_children();
         tree.sum_up();
-        tree.link_awaits(&awaits);
-        tree.link_slots(&found);
+        tree.link_waits();
         tree.count_waiters();
         tree
     }
@@ -176,39 +179,29 @@ impl Tree {
         }
     }
 
-    fn link_awaits(&mut self, awaits: &[(TaskId, TaskId)]) {
-        let pairs = awaits.iter().filter_map(|&(by, task)| self.index(by).zip(self.index(task)));
-        for (by, tasks) in self.group(pairs.collect()) {
-            let row = &mut self.rows[by];
-            // A handle may outlive the task, or the attempt, that polled it.
-            if row.wait == Wait::Unknown {
-                (row.wait, row.waits_on) = (Wait::Tasks, tasks);
-            }
-        }
-    }
-
-    /// All the calls that wait for one lane share one list of those that hold it.
-    fn link_slots(&mut self, found: &[Found]) {
-        let (mut holders, mut held) = (Vec::new(), Vec::new());
-        for Found { id, task, seat } in found {
-            let Some(((actor, place), row)) = seat.zip(self.index(*id)) else { continue };
-            match place {
-                Place::Holds(lane) => {
-                    // A pool's call holds up the pool as well as the member.
-                    let home = Mailbox::of(task).map_or(actor, |home| home.id);
-                    let keys = [(actor, lane), (actor, None), (home, lane), (home, None)];
-                    holders.extend(keys.map(|key| (key, row)));
-                }
-                Place::Behind(lane) => held.push((actor, lane, row)),
-                Place::Ready => {}
-            }
-        }
-        let holders: HashMap<_, _> = self.group(holders).into_iter().collect();
-        for (actor, lane, row) in held {
-            let row = &mut self.rows[row];
-            let calls = holders.get(&(actor, lane)).or_else(|| holders.get(&(actor, None)));
-            if let Some(calls) = calls.filter(|_| row.wait == Wait::Worker) {
-                (row.wait, row.waits_on) = (Wait::Slot, calls.clone());
+    /// Reads the wait graph. All the tasks that wait for one thing share one list.
+    fn link_waits(&mut self) {
+        let (mut waits, mut lists) = (Waits::default(), HashMap::<NodeKey, Range<usize>>::new());
+        for index in 0..self.rows.len() {
+            let (task, wait) =
+                (waits::Node::Task(self.rows[index].task.clone()), self.rows[index].wait);
+            let wait = match wait {
+                Wait::Worker => Wait::Slot,
+                Wait::Unknown => Wait::Tasks,
+                _ => continue,
+            };
+            let needed = waits.needs(&task).nodes;
+            let key = if let [only] = &needed[..] { Some(only.key()) } else { None };
+            // A queued call that is in the way stands for what it waits for itself.
+            let key = key.filter(|_| wait == Wait::Slot || needed[0].task().is_none());
+            let list = key.and_then(|key| lists.get(&key).cloned()).unwrap_or_else(|| {
+                let tasks = tasks_behind(&mut waits, needed, wait == Wait::Slot);
+                let rows = tasks.iter().filter_map(|task| Some(((), self.index(task.id())?)));
+                self.group(rows.collect()).pop().map_or(0..0, |((), list)| list)
+            });
+            lists.extend(key.map(|key| (key, list.clone())));
+            if !list.is_empty() {
+                (self.rows[index].wait, self.rows[index].waits_on) = (wait, list);
             }
         }
     }
@@ -226,44 +219,66 @@ impl Tree {
     }
 }
 
+/// The tasks that `nodes` are, or that they lead to in a few steps.
+fn tasks_behind(waits: &mut Waits, mut nodes: Vec<waits::Node>, past_queued: bool) -> Vec<RawTask> {
+    const STEPS: usize = 5;
+    let mut tasks = Vec::new();
+    for _ in 0..STEPS {
+        let mut next = Vec::new();
+        for node in nodes {
+            let is_passed = |task: &RawTask| past_queued && !task.load().has_started();
+            let needed = if node.task().is_none_or(is_passed) {
+                waits.needs(&node).nodes
+            } else {
+                Vec::new()
+            };
+            tasks.extend(node.task().filter(|_| needed.is_empty()).cloned());
+            next.extend(needed);
+        }
+        nodes = next;
+    }
+    tasks
+}
+
 /// The live tasks, by id.
 fn find(inspector: &Inspector, mailboxes: &[Arc<Mailbox>]) -> Vec<Found> {
-    let free = inspector.host().tasks.to_vec().into_iter().map(|task| (task, None));
-    let calls = (mailboxes.iter())
-        .flat_map(|actor| actor.places().map(|(call, place)| (call, Some((actor.id, place)))));
+    let free = Spawns::list(inspector.runtime()).into_iter().map(|task| (task, None));
+    let calls = mailboxes
+        .iter()
+        .flat_map(|actor| actor.calls().into_iter().map(|call| (call, Some(actor.id()))));
     let live = free.chain(calls).filter(|(task, _)| !task.has_ended());
-    let mut found: Vec<_> = live.map(|(task, seat)| Found { id: task.id, task, seat }).collect();
+    let mut found: Vec<_> =
+        live.map(|(task, actor)| Found { id: task.id(), task, actor }).collect();
     // A call that moved from a pool to a member meanwhile counts as the member's.
-    found.sort_unstable_by_key(|it| (it.id.number(), Reverse(it.seat.map(|(actor, _)| actor))));
+    found.sort_unstable_by_key(|it| (it.id, Reverse(it.actor)));
     found.dedup_by_key(|it| it.id);
     found
 }
 
-/// The rows of `found` and of their ancestors, and pairs of a task and one that it awaits.
-fn read_rows(found: &[Found]) -> (Vec<Row>, Vec<(TaskId, TaskId)>) {
-    let is_found =
-        |id: TaskId| found.binary_search_by_key(&id.number(), |it| it.id.number()).is_ok();
-    let (mut rows, mut awaits) = (Vec::with_capacity(found.len()), Vec::new());
-    let mut read = |task: &Record, actor| {
-        let glimpse = task.glimpse(|by| awaits.push((by, task.id)));
-        let parent = glimpse.parent.clone();
-        rows.push(Row::new(task.clone(), actor, glimpse));
+/// The rows of `found` and of their ancestors.
+fn read_rows(found: &[Found]) -> Vec<Row> {
+    let is_found = |id: TaskId| found.binary_search_by_key(&id, |it| it.id).is_ok();
+    let mut rows = Vec::with_capacity(found.len());
+    let mut read = |task: &RawTask, actor| {
+        let snapshot = snapshot::take(task);
+        let parent = snapshot.parent.clone();
+        rows.push(Row::new(task.clone(), actor, snapshot));
         parent
     };
     let mut ancestors = HashSet::new();
-    for Found { task, seat, .. } in found {
-        let mut next = read(task, seat.map(|(actor, _)| actor));
+    for Found { task, actor, .. } in found {
+        let mut next = read(task, *actor);
         while let Some(parent) = next.filter(|it| !is_found(it.id()) && ancestors.insert(it.id())) {
-            next = read(parent.record(), Mailbox::of(parent.record()).map(|actor| actor.id));
+            next = read(parent.raw(), Mailbox::of(parent.raw()).map(|actor| actor.id()));
         }
     }
-    rows.sort_unstable_by_key(|row| row.id.number());
-    (rows, awaits)
+    rows.sort_unstable_by_key(|row| row.id);
+    rows
 }
 
 impl Row {
-    fn new(task: Record, actor: Option<ActorId>, glimpse: Glimpse) -> Self {
-        let Glimpse { name, parent, shielded, submitted, started, deadline } = glimpse;
+    fn new(task: RawTask, actor: Option<ActorId>, snapshot: TaskSnapshot) -> Self {
+        let TaskSnapshot { name, parent, submitted, started, deadline } = snapshot;
         let state = task.public_state();
         let wait = match state {
             TaskState::Queued => Wait::Worker,
@@ -272,12 +287,12 @@ impl Row {
             TaskState::Finished | TaskState::Failed | TaskState::Cancelled => Wait::Nothing,
         };
         Self {
-            id: task.id,
+            id: task.id(),
+            shielded: task.load().is_shielded(),
             task,
             name,
             state,
             actor,
-            shielded,
             submitted,
             started,
             deadline,

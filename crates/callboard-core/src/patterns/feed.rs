@@ -6,8 +6,9 @@ use futures_util::future::{Either, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{Stream, StreamExt};
 
-use crate::actor::{Actor, ActorRef, Permit};
-use crate::task::{TaskError, TaskHandle, TaskOptions};
+use crate::actor::{Actor, ActorRef, Permit, control};
+use crate::task::{TaskHandle, TaskOptions, spawn_fallible};
+use crate::types::TaskError;
 
 impl<A: Actor> ActorRef<A> {
     /// Starts a task that makes a call for each item of `items`, and resolves to their number.
@@ -54,8 +55,8 @@ impl<A: Actor> ActorRef<A> {
     ) -> TaskHandle<u64> {
         assert!(limit > 0, "the limit of `feed_concurrent` must be at least 1");
         let options = TaskOptions::new().name(format!("{}.feed", A::__SPEC.name));
-        let _runtime = self.mailbox().host.runtime.enter();
-        options.spawn_fallible(self.clone().pour(limit, items, call))
+        let _runtime = self.mailbox().runtime().handle().enter();
+        spawn_fallible(&options, self.clone().pour(limit, items, call))
     }
 
     async fn pour<T, R>(
@@ -90,7 +91,7 @@ impl<A: Actor> ActorRef<A> {
         &self,
         items: &mut (impl Stream<Item = T> + Unpin),
     ) -> Result<Option<(Permit<A>, T)>, TaskError> {
-        match select(items.next(), pin!(self.join())).await {
+        match select(items.next(), pin!(control::join(self.mailbox()))).await {
             Either::Left((Some(item), _)) => Ok(Some((self.reserve().await?, item))),
             Either::Left((None, _)) => Ok(None),
             // An actor that has ended refuses, and says why.

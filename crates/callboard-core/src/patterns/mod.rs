@@ -1,6 +1,6 @@
 //! Everyday patterns, each built on calls and tasks as users know them.
 
-mod courier;
+mod caller;
 mod feed;
 mod stream;
 mod subscription;

@@ -2,15 +2,20 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
 
 use futures_util::Stream;
 use futures_util::stream::FusedStream;
 use tokio::sync::mpsc::{self, error::TrySendError};
 use tokio::task::coop;
 
-use crate::task::state::ENDED;
-use crate::task::{CancelOnDrop, TaskError, TaskHandle, context, impl_as_task};
+use crate::actor::{Mailbox, waits};
+use crate::runtime::choices;
+use crate::task::waits::{Condition, Needs, Node, NodeKey, reported};
+use crate::task::{CancelOnDrop, TaskHandle, context, impl_as_task};
+use crate::types::TaskError;
+use crate::util::sync::Mutex;
 use crate::util::{block_on, unless};
 
 /// How many items a method may be ahead of its caller.
@@ -21,7 +26,37 @@ pub fn stream<T: Send + 'static>(
     start: impl FnOnce(Emitter<T>) -> TaskHandle<()>,
 ) -> TaskStream<T> {
     let (sender, items) = mpsc::channel(BUFFER);
-    TaskStream { call: start(Emitter(sender)).cancel_on_drop(), items, left: 0, error: None }
+    let last_read = Arc::new(LastRead::default());
+    let call = start(Emitter(sender, last_read.clone())).cancel_on_drop();
+    TaskStream { call, items, last_read, left: 0, error: None }
+}
+
+/// Who last asked for an item, and [when](choices::real_nanos).
+type LastRead = Mutex<Option<(Waker, u64)>>;
+
+/// That the reader takes an item from a method of `actor`'s.
+///
+/// The reader need not be a task, so it is known by its waker. It is taken to be held up by a call to
+/// that actor which it has made since its last read. One made before is evidently awaited beside the
+/// reading.
+struct Read {
+    actor: Option<Arc<Mailbox>>,
+    last_read: Arc<LastRead>,
+}
+
+impl Condition for Read {
+    fn key(&self) -> NodeKey {
+        (Arc::as_ptr(&self.last_read).addr(), 0)
+    }
+
+    fn needs(&self) -> Needs {
+        let last_read = self.last_read.lock().clone().zip(self.actor.as_ref());
+        Needs::all_of(
+            last_read
+                .into_iter()
+                .flat_map(|((reader, at), actor)| waits::awaited_by(actor, &reader, at)),
+        )
+    }
 }
 
 /// Where a `#[call(stream)]` method sends its items. It may be 16 items ahead of its caller.
@@ -30,7 +65,7 @@ pub fn stream<T: Send + 'static>(
 /// longer waits and the items are dropped. An ordinary async method needs no check for that, and a
 /// blocking, cooperative or shielded one should look at [`is_closed`](Self::is_closed). No
 /// cancel reaches a shielded call that has started, so only dropping its stream closes that.
-pub struct Emitter<T>(mpsc::Sender<T>);
+pub struct Emitter<T>(mpsc::Sender<T>, Arc<LastRead>);
 
 impl<T> Emitter<T> {
     /// Sends an item, once the caller has room for it.
@@ -46,7 +81,13 @@ impl<T> Emitter<T> {
         }
         if let Err(TrySendError::Full(item)) = self.0.try_send(item) {
             // A cooperative body is not dropped, so it must not be left waiting on an idle caller.
-            unless(context::cancelled(), self.0.send(item)).await;
+            let read = || {
+                Node::Condition(Arc::new(Read {
+                    actor: Mailbox::current(),
+                    last_read: self.1.clone(),
+                }))
+            };
+            unless(context::cancelled(), reported(read, self.0.send(item))).await;
         }
     }
 
@@ -110,12 +151,13 @@ pub struct TaskStream<T> {
     // First, so that the call is cancelled before it can find the channel closed.
     call: CancelOnDrop<()>,
     items: mpsc::Receiver<T>,
+    last_read: Arc<LastRead>,
     /// Once the call has ended, how many items go before its error.
     left: usize,
     error: Option<TaskError>,
 }
 
-impl_as_task!(TaskStream<T>, |this| this.call.handle.task);
+impl_as_task!(TaskStream<T>, |this| this.call.handle().raw());
 
 impl<T> TaskStream<T> {
     /// The next item, or the call's error, or `None` once the call has ended and all is read.
@@ -132,9 +174,11 @@ impl<T> Stream for TaskStream<T> {
     type Item = Result<T, TaskError>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if !self.call.handle.is_spent() {
+        if !self.call.handle().is_spent() {
+            let _earlier =
+                self.last_read.lock().replace((cx.waker().clone(), choices::real_nanos()));
             // The emitter may outlive the call, in a task that it was given to.
-            if self.call.handle.task.state.load().has(ENDED) {
+            if self.call.handle().raw().has_ended() {
                 self.items.close();
             }
             if let Poll::Ready(Some(item)) = self.items.poll_recv(cx) {
@@ -154,6 +198,6 @@ impl<T> Stream for TaskStream<T> {
 
 impl<T> FusedStream for TaskStream<T> {
     fn is_terminated(&self) -> bool {
-        self.call.handle.is_spent() && self.left == 0 && self.error.is_none()
+        self.call.handle().is_spent() && self.left == 0 && self.error.is_none()
     }
 }

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use super::courier::{Courier, Hold};
-use crate::actor::{Actor, WeakRef};
-use crate::task::TaskHandle;
+use super::caller::{BackgroundCaller, Hold};
+use crate::actor::{Actor, WeakRef, winding};
+use crate::task::{CurrentTask, TaskHandle};
 
 /// One actor's subscription to a [`Topic`](crate::Topic).
 ///
@@ -31,25 +31,25 @@ pub(super) type Deliver<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 impl Subscription {
     /// Makes the user's side of a subscription, and the topic's.
     pub(super) fn new<A: Actor, T: Clone, R>(
-        courier: &Arc<Courier>,
+        caller: &Arc<BackgroundCaller>,
         actor: WeakRef<A>,
         call: impl Fn(&A::Ref, T) -> TaskHandle<R> + Send + Sync + 'static,
     ) -> (Self, Deliver<T>) {
         let backlog = Arc::new(Backlog { limit: usize::MAX.into(), missed: 0.into() });
-        let this = Self { hold: Hold::new(courier.clone()), backlog: backlog.clone() };
-        let courier = courier.clone();
+        let this = Self { hold: Hold::new(caller.clone()), backlog: backlog.clone() };
+        let caller = caller.clone();
         let deliver = move |message: &T| {
             let miss = |count| backlog.missed.fetch_add(count, Relaxed);
             let limit = backlog.limit.load(Relaxed);
             // Asked here, since the closure counts as a task's code, which shutdown lets in.
-            let is_shut = !courier.actor.host.accepts();
-            let send = |actor: &A::Ref| {
-                miss(courier.trim(limit - 1));
-                courier.send(|| call(actor, message.clone())).is_some()
-            };
-            let accepted = actor.if_wanted(send, is_shut).unwrap_or(false);
+            let is_shut = !CurrentTask::may_submit(caller.actor().runtime());
+            let accepted =
+                winding::admit_message(&actor, is_shut).is_some_and(|(actor, timing)| {
+                    miss(caller.trim(limit - 1));
+                    caller.send(timing, || call(&actor, message.clone())).is_some()
+                });
             // Another publisher may have taken the same room.
-            miss(courier.trim(limit) + u64::from(!accepted));
+            miss(caller.trim(limit) + u64::from(!accepted));
             accepted
         };
         (this, Box::new(deliver))
@@ -92,7 +92,7 @@ impl Subscription {
 impl fmt::Debug for Subscription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Subscription")
-            .field("actor", &format_args!("{}", self.hold.courier.actor))
+            .field("actor", &format_args!("{}", self.hold.actor()))
             .field("missed", &self.missed())
             .finish_non_exhaustive()
     }

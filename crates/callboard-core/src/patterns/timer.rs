@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::courier::{Courier, Hold, Source};
-use crate::actor::{Actor, ActorRef, WeakRef};
+use super::caller::{BackgroundCaller, Hold, Source};
+use crate::actor::{Actor, ActorRef, WeakRef, winding};
 use crate::task::TaskHandle;
 use crate::util::fits_a_timer;
 
@@ -44,7 +44,7 @@ impl Timer {
 
 impl fmt::Debug for Timer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Timer").field(&format_args!("{}", self.0.courier.actor)).finish()
+        f.debug_tuple("Timer").field(&format_args!("{}", self.0.actor())).finish()
     }
 }
 
@@ -105,31 +105,30 @@ impl<A: Actor> ActorRef<A> {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let host = &self.mailbox().host;
-        let courier = Courier::new(self, Source::Maker);
+        let caller = BackgroundCaller::new(self, Source::Timer);
         // The actor's runtime may have paused its clock.
-        let _runtime = host.runtime.enter();
+        let _runtime = self.mailbox().runtime().handle().enter();
         let set_at = Instant::now();
-        courier.spawn(run(Clock { actor: self.downgrade(), courier: courier.clone(), set_at }));
-        Timer(Hold::new(courier))
+        caller.spawn(run(Clock { actor: self.downgrade(), caller: caller.clone(), set_at }));
+        Timer(Hold::new(caller))
     }
 }
 
 /// The running side of a timer.
 struct Clock<A> {
     actor: WeakRef<A>,
-    courier: Arc<Courier>,
+    caller: Arc<BackgroundCaller>,
     set_at: Instant,
 }
 
 impl<A: Actor> Clock<A> {
     /// Makes the call, and waits until it has ended.
     async fn fire<R>(&self, period: Duration, call: impl FnOnce(&A::Ref) -> TaskHandle<R>) {
-        let permit = self.actor.reserve_when_wanted(Some(period)).await;
-        if let Some(call) = self.courier.send(|| permit.call(call)) {
+        let (permit, timing) = winding::admit_call(&self.actor, Some(period)).await;
+        if let Some(call) = self.caller.send(timing, || permit.call(call)) {
             call.ended().await;
         }
-        self.courier.trim(0);
+        self.caller.trim(0);
     }
 }
 

@@ -8,13 +8,11 @@ use std::fmt;
 use std::future::pending;
 use std::sync::{Arc, Weak};
 
-use tokio_util::sync::DropGuard;
-
-use super::courier::{Courier, Source};
+use super::caller::{BackgroundCaller, Source};
 use super::subscription::{Deliver, Subscription};
 use crate::actor::{Actor, ActorRef};
-use crate::sync::Mutex;
 use crate::task::{TaskHandle, discard};
+use crate::util::sync::Mutex;
 
 /// Sends each message to every actor that has subscribed. Clones are the same topic.
 ///
@@ -41,19 +39,23 @@ use crate::task::{TaskHandle, discard};
 /// assert_eq!(ledger.prices().await?, [7, 9]);
 /// # Ok(()) }
 /// ```
-pub struct Topic<T>(Arc<Mutex<Roll<T>>>);
+pub struct Topic<T>(Arc<Mutex<List<T>>>);
 
 /// The subscribers, oldest first.
-struct Roll<T> {
+struct List<T> {
     subscribers: BTreeMap<u64, Arc<Subscriber<T>>>,
     last_key: u64,
 }
 
 struct Subscriber<T> {
-    courier: Arc<Courier>,
+    caller: Arc<BackgroundCaller>,
     deliver: Deliver<T>,
-    /// Stops the courier when the topic is dropped.
-    _guard: DropGuard,
+}
+
+impl<T> Drop for Subscriber<T> {
+    fn drop(&mut self) {
+        self.caller.stop();
+    }
 }
 
 impl<T: Clone + 'static> Topic<T> {
@@ -66,11 +68,10 @@ impl<T: Clone + 'static> Topic<T> {
         actor: &ActorRef<A>,
         call: impl Fn(&A::Ref, T) -> TaskHandle<R> + Send + Sync + 'static,
     ) -> Subscription {
-        let courier = Courier::new(actor, Source::Others);
-        let (subscription, deliver) = Subscription::new(&courier, actor.downgrade(), call);
-        let guard = courier.stopped.clone().drop_guard();
-        let entry = self.enrol(Subscriber { courier: courier.clone(), deliver, _guard: guard });
-        courier.spawn(async move {
+        let caller = BackgroundCaller::new(actor, Source::Topic);
+        let (subscription, deliver) = Subscription::new(&caller, actor.downgrade(), call);
+        let entry = self.add(Subscriber { caller: caller.clone(), deliver });
+        caller.spawn(async move {
             let _entry = entry;
             pending::<()>().await;
         });
@@ -83,7 +84,7 @@ impl<T: Clone + 'static> Topic<T> {
     pub fn publish(&self, message: T) -> usize {
         // The closures are the user's code, so they run with the lock let go.
         let subscribers = self.subscribers();
-        let active = subscribers.iter().filter(|it| !it.courier.stopped.is_cancelled());
+        let active = subscribers.iter().filter(|it| !it.caller.is_stopped());
         active.filter(|subscriber| (subscriber.deliver)(&message)).count()
     }
 }
@@ -91,26 +92,26 @@ impl<T: Clone + 'static> Topic<T> {
 impl<T> Topic<T> {
     /// A topic with no subscribers. It needs no runtime.
     pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(Roll { subscribers: BTreeMap::new(), last_key: 0 })))
+        Self(Arc::new(Mutex::new(List { subscribers: BTreeMap::new(), last_key: 0 })))
     }
 
     /// How many subscriptions there are. Those that were cancelled, or whose actor has ended, are
     /// not counted.
     pub fn subscriber_count(&self) -> usize {
-        let is_live = |it: &Courier| !it.stopped.is_cancelled() && !it.actor.has_ended();
-        self.subscribers().iter().filter(|subscriber| is_live(&subscriber.courier)).count()
+        let is_live = |it: &BackgroundCaller| !it.is_stopped() && !it.actor().has_ended();
+        self.subscribers().iter().filter(|subscriber| is_live(&subscriber.caller)).count()
     }
 
     fn subscribers(&self) -> Vec<Arc<Subscriber<T>>> {
         self.0.lock().subscribers.values().cloned().collect()
     }
 
-    fn enrol(&self, subscriber: Subscriber<T>) -> Entry<T> {
-        let mut roll = self.0.lock();
-        roll.last_key += 1;
-        let key = roll.last_key;
-        roll.subscribers.insert(key, Arc::new(subscriber));
-        Entry { roll: Arc::downgrade(&self.0), key }
+    fn add(&self, subscriber: Subscriber<T>) -> Entry<T> {
+        let mut list = self.0.lock();
+        list.last_key += 1;
+        let key = list.last_key;
+        list.subscribers.insert(key, Arc::new(subscriber));
+        Entry { list: Arc::downgrade(&self.0), key }
     }
 }
 
@@ -132,14 +133,14 @@ impl<T> fmt::Debug for Topic<T> {
     }
 }
 
-/// Takes a subscriber off the roll when it is dropped.
+/// Takes a subscriber off the list when it is dropped.
 struct Entry<T: 'static> {
-    roll: Weak<Mutex<Roll<T>>>,
+    list: Weak<Mutex<List<T>>>,
     key: u64,
 }
 
 impl<T: 'static> Drop for Entry<T> {
     fn drop(&mut self) {
-        discard(self.roll.upgrade().and_then(|roll| roll.lock().subscribers.remove(&self.key)));
+        discard(self.list.upgrade().and_then(|list| list.lock().subscribers.remove(&self.key)));
     }
 }

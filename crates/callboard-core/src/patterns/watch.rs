@@ -3,9 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::courier::{Courier, Hold, Source};
-use crate::actor::{Actor, ActorRef, ExitReason};
+use super::caller::{BackgroundCaller, Hold, Source};
+use crate::actor::{Actor, ActorRef, winding};
 use crate::task::TaskHandle;
+use crate::types::ExitReason;
 
 /// One actor's watch on another, from [`ActorRef::watch`].
 ///
@@ -34,7 +35,7 @@ impl Watch {
 
 impl fmt::Debug for Watch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Watch").field(&format_args!("{}", self.0.courier.actor)).finish()
+        f.debug_tuple("Watch").field(&format_args!("{}", self.0.actor())).finish()
     }
 }
 
@@ -72,14 +73,14 @@ impl<A: Actor> ActorRef<A> {
         target: &ActorRef<B>,
         call: impl FnOnce(&A::Ref, ExitReason) -> TaskHandle<R> + Send + 'static,
     ) -> Watch {
-        let courier = Courier::new(self, Source::Maker);
-        let (watcher, ended, sender) = (self.downgrade(), target.join(), courier.clone());
-        courier.spawn(async move {
+        let caller = BackgroundCaller::new(self, Source::Watch(target.id()));
+        let (watcher, ended, sender) = (self.downgrade(), target.join(), caller.clone());
+        caller.spawn(async move {
             let reason = ended.await;
             // Unlike a timer, it goes on during shutdown: it makes only one call.
-            let permit = watcher.reserve_when_wanted(None).await;
-            sender.send(|| permit.call(|watcher| call(watcher, reason)));
+            let (permit, timing) = winding::admit_call(&watcher, None).await;
+            sender.send(timing, || permit.call(|watcher| call(watcher, reason)));
         });
-        Watch(Hold::new(courier))
+        Watch(Hold::new(caller))
     }
 }

@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::System;
 use super::stopping::{Stopping, with_dependents};
-use super::{ActorInfo, System, TaskInfo};
-use crate::actor::{ActorId, Directory, ExitReason, Mailbox, Stop};
-use crate::task::{Eviction, Failure, Frame, Record, Task, TaskId, TaskRef, cancel_all};
+use crate::actor::control::{self, Busy};
+use crate::actor::{Directory, Mailbox, Stop, view};
+use crate::task::cancel::{cancel_all, evict_all};
+use crate::task::{CurrentTask, Eviction, RawTask, TaskRef, snapshot, tree};
+use crate::types::{ActorId, ActorInfo, ExitReason, Failure, TaskId, TaskInfo};
 use crate::util::unless;
 
 /// A longer grace period is taken to be this one, which the clock can hold.
@@ -45,38 +48,11 @@ impl fmt::Display for ShutdownReport {
     }
 }
 
-impl System {
-    /// Ends every task and actor, taking at most twice `grace`.
-    ///
-    /// 1. Whatever is submitted from outside any task or hook is refused with
-    ///    [`Shutdown`](crate::TaskErrorKind::Shutdown), from now on and for good. Timers stop,
-    ///    except while an accepted `&self` call of their actor could be waiting for one.
-    /// 2. Accepted work, starts that are under way, and what they submit, have `grace` to finish.
-    ///    The rest is cancelled.
-    /// 3. Actors stop one at a time, so that each `on_stop` can call those that come later. The
-    ///    newest goes first, except that a supervisor's children go in the reverse of their declared
-    ///    order, and that what a start has spawned follows the actor that it started.
-    /// 4. If that has not finished in a quarter of the time that is left, hooks begin to overlap, in
-    ///    the same order. All have begun by half of it, unless a call holds up their actor. Actors
-    ///    without an `on_stop` go on serving them until the last moment.
-    /// 5. What has not ended after twice `grace` is abandoned: its handle resolves, async bodies are
-    ///    dropped, and actors are killed.
-    ///
-    /// It neither waits for nor cancels the task that awaits it, or that task's ancestors. The
-    /// actors that they run on are told to stop, and do so when those calls have ended.
-    ///
-    /// # Cancel safety
-    ///
-    /// Once the future has been polled, the shutdown goes on even if it is dropped.
-    pub fn shutdown(&self, grace: Duration) -> impl Future<Output = ShutdownReport> + Send + use<> {
-        let system = self.clone();
-        async move {
-            system.0.close();
-            let runtime = system.0.runtime.clone();
-            // If the runtime is dropped first, it has ended everything itself.
-            runtime.spawn(Shutdown::new(system).run(grace)).await.unwrap_or_default()
-        }
-    }
+pub(super) async fn run(system: System, grace: Duration) -> ShutdownReport {
+    system.0.close();
+    let runtime = system.0.handle().clone();
+    // If the runtime is dropped first, it has ended everything itself.
+    runtime.spawn(Shutdown::new(system).run(grace)).await.unwrap_or_default()
 }
 
 struct Shutdown {
@@ -89,11 +65,11 @@ struct Shutdown {
 
 impl Shutdown {
     fn new(system: System) -> Self {
-        let line_of = |task: Record| task.ancestors().map(|task| task.id()).chain([task.id]);
-        let spared_tasks: HashSet<_> =
-            Frame::current_task().into_iter().flat_map(line_of).collect();
-        let busy = system.tasks().filter(|(task, _)| spared_tasks.contains(&task.id));
-        let own = Mailbox::current().map(|actor| actor.id);
+        let line_of =
+            |task: RawTask| tree::ancestors(&task).map(|task| task.id()).chain([task.id()]);
+        let spared_tasks: HashSet<_> = CurrentTask::get().into_iter().flat_map(line_of).collect();
+        let busy = system.tasks().filter(|(task, _)| spared_tasks.contains(&task.id()));
+        let own = Mailbox::current().map(|actor| actor.id());
         let hosts = busy.filter_map(|(_, actor)| actor).chain(own).collect();
         let spared_actors = with_dependents(hosts, &Directory::of(&system.0).actors());
         Self { system, spared_tasks, spared_actors, cancelled: Vec::new() }
@@ -119,7 +95,7 @@ impl Shutdown {
         loop {
             let before = self.system.0.accepted_late();
             let others =
-                self.system.tasks().filter(|(task, _)| !self.spared_tasks.contains(&task.id));
+                self.system.tasks().filter(|(task, _)| !self.spared_tasks.contains(&task.id()));
             let live: Vec<_> = others
                 .filter_map(|(task, actor)| Some((TaskRef::if_live(&task)?, actor)))
                 .collect();
@@ -132,7 +108,9 @@ impl Shutdown {
     /// The actors that are busy with something other than a live task.
     fn held_up(&self) -> Vec<Arc<Mailbox>> {
         let mut actors = self.actors();
-        actors.retain(|actor| !self.spared_actors.contains(&actor.id) && actor.is_held_up());
+        actors.retain(|actor| {
+            !self.spared_actors.contains(&actor.id()) && Busy::StartOrAbandonedCall.is(actor)
+        });
         actors
     }
 
@@ -144,7 +122,7 @@ impl Shutdown {
                 return;
             }
             for actor in held_up {
-                actor.unhindered().await;
+                Busy::StartOrAbandonedCall.ended(&actor).await;
             }
             for (task, _) in live {
                 task.ended().await;
@@ -165,10 +143,12 @@ impl Shutdown {
             if live.is_empty() {
                 return;
             }
-            retiring.retain(|actor| !self.spared_actors.contains(&actor.id) && actor.is_retiring());
+            retiring.retain(|actor| {
+                !self.spared_actors.contains(&actor.id()) && Busy::StopHook.is(actor)
+            });
             let hooks = async {
                 for actor in &retiring {
-                    actor.retired().await;
+                    Busy::StopHook.ended(actor).await;
                 }
             };
             if retiring.is_empty() || unless(patience.as_mut(), hooks).await.is_none() {
@@ -185,17 +165,16 @@ impl Shutdown {
     fn cancel_round(&mut self, live: Vec<(TaskRef, Option<ActorId>)>) -> Vec<TaskRef> {
         let known: HashSet<_> = self.cancelled.iter().map(|task| task.id).collect();
         let listed: Vec<_> = (live.iter().filter(|(task, _)| !known.contains(&task.id())))
-            .filter_map(|(task, actor)| {
-                Some((task.clone(), TaskInfo::if_live(task.record(), *actor)?))
-            })
+            .filter_map(|(task, actor)| Some((task.clone(), snapshot::info(task.raw(), *actor)?)))
             .collect();
 
         let ids: HashSet<_> = live.iter().map(|(task, _)| task.id()).collect();
-        let is_root = |task: &TaskRef| !task.record().ancestors().any(|it| ids.contains(&it.id()));
+        let is_root =
+            |task: &TaskRef| !tree::ancestors(task.raw()).any(|it| ids.contains(&it.id()));
         let roots: Vec<_> = live.into_iter().map(|(task, _)| task).filter(is_root).collect();
-        cancel_all(roots.clone(), &Failure::closing(Failure::shutting_down().detail.clone()));
+        cancel_all(roots.clone(), &Failure::closing("the system is shutting down"));
 
-        let struck = listed.into_iter().filter(|(task, _)| task.record().is_cancelled());
+        let struck = listed.into_iter().filter(|(task, _)| task.raw().load().is_cancelled());
         self.cancelled.extend(struck.map(|(_, info)| info));
         roots
     }
@@ -215,7 +194,7 @@ impl Shutdown {
         // No further round may follow, since it would take the calls of hooks for leftovers.
         let _ = timeout(quarter, self.cancel_tasks(quarter / 2)).await;
         let mut tasks: Vec<_> = self.live().into_iter().map(|(task, _)| task).collect();
-        tasks.retain(|task| task.record().is_cancelled());
+        tasks.retain(|task| task.raw().load().is_cancelled());
 
         let mut stopping = Stopping::new(tasks, self.spared_actors.clone());
         let mut is_done = false;
@@ -226,26 +205,24 @@ impl Shutdown {
             hurry = second_quarter();
         }
         let actors = self.actors();
-        actors.iter().rev().for_each(|actor| actor.stop(Stop::Shutdown));
-        for actor in actors.iter().filter(|actor| !self.spared_actors.contains(&actor.id)) {
-            actor.join().await;
+        actors.iter().rev().for_each(|actor| control::stop(actor, Stop::Shutdown));
+        for actor in actors.iter().filter(|actor| !self.spared_actors.contains(&actor.id())) {
+            control::join(actor).await;
         }
     }
 
     fn abandon(mut self) -> ShutdownReport {
         let live = self.live();
-        let abandoned: Vec<_> = live
-            .iter()
-            .filter_map(|(task, actor)| TaskInfo::if_live(task.record(), *actor))
-            .collect();
-        let evicted = live.iter().map(|(task, _)| (task.record().clone(), Eviction::FINAL));
-        Task::evict_all(evicted, &Failure::shutting_down());
+        let abandoned: Vec<_> =
+            live.iter().filter_map(|(task, actor)| snapshot::info(task.raw(), *actor)).collect();
+        let evicted = live.iter().map(|(task, _)| (task.raw().clone(), Eviction::FINAL));
+        evict_all(evicted, &Failure::shutting_down());
         let (spared, left): (Vec<_>, _) =
-            self.actors().into_iter().partition(|actor| self.spared_actors.contains(&actor.id));
+            self.actors().into_iter().partition(|actor| self.spared_actors.contains(&actor.id()));
         let killed: Vec<_> =
-            left.iter().filter(|actor| !actor.is_proxy()).map(|it| ActorInfo::new(it)).collect();
-        spared.iter().for_each(|actor| actor.stop(Stop::Shutdown));
-        left.iter().for_each(|actor| actor.kill(ExitReason::Shutdown));
+            left.iter().filter(|actor| !actor.is_proxy()).map(|it| view::info(it)).collect();
+        spared.iter().for_each(|actor| control::stop(actor, Stop::Shutdown));
+        left.iter().for_each(|actor| control::kill(actor, &ExitReason::Shutdown));
 
         let ids: HashSet<_> = abandoned.iter().map(|task| task.id).collect();
         self.cancelled.retain(|task| !ids.contains(&task.id));

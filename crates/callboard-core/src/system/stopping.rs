@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use crate::actor::{ActorId, Mailbox, Stop};
+use crate::actor::{Mailbox, Stop, control, view};
 use crate::task::TaskRef;
+use crate::types::ActorId;
 
 /// What has yet to end, in order.
 pub(super) struct Stopping {
@@ -39,12 +40,12 @@ impl Stopping {
         hurry: (Instant, Duration),
     ) -> bool {
         sort(&mut actors);
-        actors.retain(|actor| self.known.insert(actor.id));
+        actors.retain(|actor| self.known.insert(actor.id()));
         let (any, mut pace) = (!actors.is_empty(), Pace::new(&actors, hurry));
         for actor in actors {
-            if actor.has_stop_hook() {
+            if has_stop_hook(&actor) {
                 self.follow_until(pace.latest(&actor)).await;
-                actor.stop(Stop::Shutdown);
+                control::stop(&actor, Stop::Shutdown);
             }
             self.actors.push_back(actor);
         }
@@ -59,9 +60,9 @@ impl Stopping {
                 self.tasks.pop();
             }
             while let Some(actor) = self.actors.front() {
-                actor.stop(Stop::Shutdown);
-                if !self.spared.contains(&actor.id) {
-                    actor.wound_up().await;
+                control::stop(actor, Stop::Shutdown);
+                if !self.spared.contains(&actor.id()) {
+                    control::wound_up(actor).await;
                 }
                 self.actors.pop_front();
             }
@@ -70,12 +71,16 @@ impl Stopping {
     }
 }
 
+fn has_stop_hook(actor: &Mailbox) -> bool {
+    actor.spec().on_stop.is_some() && !actor.is_proxy()
+}
+
 /// Newest first, except that an actor comes just before those that serve it.
 fn sort(actors: &mut [Arc<Mailbox>]) {
-    let by_number: HashMap<_, _> = actors.iter().map(|it| (it.id.number(), it.clone())).collect();
+    let by_number: HashMap<_, _> = actors.iter().map(|it| (it.id(), it.clone())).collect();
     actors.sort_by_cached_key(|actor| {
-        let owners = successors(Some(actor), |actor| by_number.get(&actor.owner()?));
-        let mut path: Vec<_> = owners.map(|actor| Reverse(actor.age())).collect();
+        let owners = successors(Some(actor), |actor| by_number.get(&view::owner(actor)?));
+        let mut path: Vec<_> = owners.map(|actor| Reverse(view::age(actor))).collect();
         path.reverse();
         path
     });
@@ -91,8 +96,8 @@ struct Pace {
 impl Pace {
     fn new(actors: &[Arc<Mailbox>], (from, span): (Instant, Duration)) -> Self {
         let mut counts = HashMap::<_, u32>::new();
-        for actor in actors.iter().filter(|actor| actor.has_stop_hook()) {
-            *counts.entry(actor.spec.name).or_default() += 1;
+        for actor in actors.iter().filter(|actor| has_stop_hook(actor)) {
+            *counts.entry(actor.spec().name).or_default() += 1;
         }
         let share = span / u32::try_from(counts.len().max(1)).unwrap_or(u32::MAX);
         let steps = counts.into_iter().map(|(name, count)| (name, share / count)).collect();
@@ -100,7 +105,7 @@ impl Pace {
     }
 
     fn latest(&mut self, actor: &Mailbox) -> Instant {
-        self.latest += self.steps[actor.spec.name];
+        self.latest += self.steps[actor.spec().name];
         self.latest
     }
 }
@@ -113,11 +118,11 @@ pub(super) fn with_dependents(
 ) -> HashSet<ActorId> {
     let mut names = HashSet::new();
     for actor in actors {
-        if ids.contains(&actor.id)
-            || actor.members().iter().any(|member| ids.contains(&member.id))
+        if ids.contains(&actor.id())
+            || actor.members().iter().any(|member| ids.contains(&member.id()))
             || actor.name().is_some_and(|name| names.contains(name))
         {
-            ids.insert(actor.id);
+            ids.insert(actor.id());
             names.extend(actor.name());
         }
     }

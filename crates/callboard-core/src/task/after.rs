@@ -1,16 +1,18 @@
 //! A task that waits for another's result before it begins.
 
+use std::any::Any;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::record::{Body, Task};
-use super::spawn::{Job, Role};
-use super::state::{COOPERATIVE, EVICTED, FAILING};
+use super::current::Code;
+use super::spawn::{Input, Job, Role, Spawned};
+use super::state::{Eviction, Snapshot};
 use super::{
-    AsTask, Eviction, Failure, SharedHandle, TaskError, TaskErrorKind, TaskHandle, discard,
+    AsTask, BodyFuture, CurrentTask, RawTask, Run, SharedHandle, Slot, TaskHandle, cancel, discard,
+    effects, end, run,
 };
+use crate::types::{Failure, TaskError, TaskErrorKind};
 
 /// What [`after`] can wait for: a [`TaskHandle`] or a [`SharedHandle`].
 pub trait Dependency<T>:
@@ -55,62 +57,83 @@ where
     U: Send + 'static,
     F: FnOnce(T) -> TaskHandle<U> + Send + 'static,
 {
-    // Cooperative, because the inner call decides how a cancel ends.
-    let (job, handle) = Job::new(Role::After, f, COOPERATIVE, None);
-    job.spawn(|job| async move {
-        let (task, slot) = (job.task(), job.slot::<F, U>());
-        let result = poll_fn(|cx| task.poll_handle(&mut dependency, FAILING, cx)).await;
+    let (mut job, handle) = Job::new(Role::After, Continuation(f), None);
+    job.runtime().handle().clone().spawn(async move {
+        let task = &job.task().clone();
+        let body: &dyn Any = task.body();
+        let slot =
+            body.downcast_ref::<Spawned<Continuation<F>, U>>().expect("it was just made").slot();
+        let result =
+            poll_fn(|cx| poll_handle(task, &mut dependency, Snapshot::is_failing, cx)).await;
         discard(Some(dependency));
         let value = match result.transpose() {
             Ok(value) => value,
             Err(error) => {
                 // A runtime that is being dropped ends its tasks in any order, on several threads.
-                if error.kind() == TaskErrorKind::Shutdown && job.host().is_being_dropped().await {
+                if error.kind() == TaskErrorKind::Shutdown && job.runtime().is_being_dropped().await
+                {
                     return;
                 }
-                task.reject(&error.for_dependent());
+                end::reject(task, &error.for_dependent());
                 None
             }
         };
-        if !task.start() {
+        if !run::start(task) {
+            job.set_run(None);
             return discard(value);
         }
-        let inner = slot.take_input().zip(value).map(|(f, value)| task.call(|| f(value)));
-        let Some(Ok(mut inner)) = inner else { return task.finish().await };
-
-        let delegate = inner.task_ref();
-        task.delegate_to(&delegate);
-        if let Some(Ok(value)) = poll_fn(|cx| task.poll_handle(&mut inner, EVICTED, cx)).await {
-            slot.set_output(value);
+        let call = |(Continuation(f), value): (Continuation<F>, T)| {
+            CurrentTask::enter(task, Code::Sync, false, || f(value))
+                .inspect_err(|it| run::panicked(task, it))
+        };
+        if let Some(Ok(mut inner)) = slot.take_input().zip(value).map(call) {
+            let delegate = inner.task_ref();
+            cancel::delegate(task, &delegate);
+            if let Some(Ok(value)) =
+                poll_fn(|cx| poll_handle(task, &mut inner, Snapshot::is_evicted, cx)).await
+            {
+                slot.set_output(value);
+            }
+            let outcome = delegate.raw().load();
+            effects::run(task, outcome.has_succeeded());
+            effects::drop_all(task);
+            let failure = outcome.is_failing().then(|| delegate.raw().failure());
+            if end::end_as(task, failure, outcome.has_run()) {
+                return job.set_run(None);
+            }
         }
-        task.run_effects(delegate.record().has_succeeded());
-        task.drop_cleanups();
-        if task.state.load().has(EVICTED) || !task.end_like(delegate.record()) {
-            task.finish().await;
-        }
+        job.set_run(Run::finish(task));
+        poll_fn(|cx| job.poll(cx)).await;
     });
     handle
 }
 
-impl Task<dyn Body> {
-    /// Polls a handle on behalf of this task, until the task gets `flag`.
-    fn poll_handle<T>(
-        self: &Arc<Self>,
-        handle: &mut (impl Future<Output = Result<T, TaskError>> + Unpin),
-        flag: u64,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<T, TaskError>>> {
-        self.wake_on_cancel(cx);
-        if self.state.load().has(flag) {
-            return Poll::Ready(None);
-        }
-        match self.aside().enter(|| Pin::new(handle).poll(cx)) {
-            Ok(polled) => polled.map(Some),
-            // A shared value's `clone` panicked, or the handle had already given its result.
-            Err(panic) => {
-                Self::evict_all([(self.clone(), Eviction::FINAL)], &Failure::panicked(&panic));
-                Poll::Ready(None)
-            }
+struct Continuation<F>(F);
+
+impl<F: Send + 'static, U> Input<U> for Continuation<F> {
+    /// The task is never run this way, since it waits before it starts.
+    fn begin(_: &Slot<Self, U>) -> Option<BodyFuture> {
+        None
+    }
+}
+
+/// Polls a handle on behalf of `task`, until `gives_up` holds for that.
+fn poll_handle<T>(
+    task: &RawTask,
+    handle: &mut (impl Future<Output = Result<T, TaskError>> + Unpin),
+    gives_up: fn(Snapshot) -> bool,
+    cx: &mut Context<'_>,
+) -> Poll<Option<Result<T, TaskError>>> {
+    run::wake_on_cancel(task, cx);
+    if gives_up(task.load()) {
+        return Poll::Ready(None);
+    }
+    match CurrentTask::enter(task, Code::Cleanup, true, || Pin::new(handle).poll(cx)) {
+        Ok(polled) => polled.map(Some),
+        // A shared value's `clone` panicked, or the handle had already given its result.
+        Err(panic) => {
+            cancel::evict_all([(task.clone(), Eviction::FINAL)], &Failure::panicked(&panic));
+            Poll::Ready(None)
         }
     }
 }

@@ -1,14 +1,14 @@
 //! Cancelling a task, or a whole subtree.
 
+mod walk;
+
+use std::panic::Location;
 use std::sync::Arc;
 
-use super::record::{Body, Record, Task};
-use super::state::{
-    CANCEL_BELOW, COMMITTED, ENDED, EVICTED, FAILING, FORCE_BELOW, GATED, NO_CLEANUP, SPARED,
-    STARTED, Snapshot, UNFORCIBLE, WATCHED,
-};
-use super::walk::{Reach, Walk};
-use super::{AsTask, Canceller, Failure, TaskErrorKind, TaskId, TaskRef};
+use self::walk::Walk;
+use super::state::{Eviction, Stop};
+use super::{AsTask, CurrentTask, RawTask, TaskRef};
+use crate::types::{Canceller, Failure, TaskErrorKind, TaskId};
 
 /// Cancels a task, and with `recursive`, everything that it has started or will start.
 ///
@@ -25,7 +25,7 @@ use super::{AsTask, Canceller, Failure, TaskErrorKind, TaskId, TaskRef};
 /// ```
 #[track_caller]
 pub fn cancel(task: &impl AsTask, recursive: bool) {
-    Cancel::new().recursive(recursive).apply(task.task_ref().record());
+    Cancel::new().recursive(recursive).apply(task.task_ref().raw());
 }
 
 /// Like [`cancel`], with a reason or by force.
@@ -37,10 +37,10 @@ pub fn cancel(task: &impl AsTask, recursive: bool) {
 #[track_caller]
 pub fn cancel_with(task: &impl AsTask, how: Cancel) -> Result<(), CancelError> {
     let task = task.task_ref();
-    if how.force && task.record().state.load().has(UNFORCIBLE) {
-        return Err(CancelError { id: task.id(), name: task.record().name().into_owned() });
+    if how.force && task.raw().body().traits().is_call {
+        return Err(CancelError { id: task.id(), name: task.raw().name().to_string() });
     }
-    how.apply(task.record());
+    how.apply(task.raw());
     Ok(())
 }
 
@@ -78,9 +78,10 @@ impl Cancel {
     }
 
     #[track_caller]
-    fn apply(self, task: &Record) {
-        let failure = Failure::cancel(Canceller::caller(), self.reason);
-        task.cancel(&failure, self.recursive, self.force);
+    fn apply(self, task: &RawTask) {
+        let by =
+            Canceller::Code { task: CurrentTask::with(|it| it.id()), location: Location::caller() };
+        cancel_raw(task, &Failure::cancel(by, self.reason), self.recursive, self.force);
     }
 }
 
@@ -101,105 +102,80 @@ pub struct CancelError {
     name: String,
 }
 
-/// How a task's body is made to stop when what it runs on goes away.
-#[derive(Clone, Copy)]
-pub(crate) struct Eviction {
-    /// It may go back to its queue if it has not started.
-    pub(crate) requeue: bool,
-    /// It may go back even if it has.
-    pub(crate) retry: bool,
-    pub(crate) run_cleanups: bool,
-}
-
-impl Eviction {
-    pub(crate) const FINAL: Self = Self { requeue: false, retry: false, run_cleanups: false };
-
-    fn flags(self, now: Snapshot) -> u64 {
-        let skip = if self.run_cleanups { 0 } else { NO_CLEANUP };
-        let again = self.requeue && !now.has(SPARED) && (self.retry || !now.has(STARTED));
-        match (now.any(ENDED | COMMITTED), again) {
-            // An abandoned body may still have cleanups ahead of it.
-            (true, _) => skip,
-            (false, true) => skip | EVICTED,
-            (false, false) => skip | EVICTED | FAILING,
-        }
-    }
+pub(crate) fn cancel_raw(task: &RawTask, failure: &Arc<Failure>, recursive: bool, force: bool) {
+    // A call from another node has no parent, so every cancel of it begins here.
+    #[cfg(feature = "wire")]
+    task.if_extras(|extras| extras.called_off |= !failure.is_closing());
+    Walk::new(failure, recursive, force).cancel([TaskRef::new(task)]);
 }
 
 /// Cancels several trees as one.
 pub(crate) fn cancel_all(roots: Vec<TaskRef>, failure: &Arc<Failure>) {
-    Walk::from_roots(roots).finish(failure, true, false);
+    Walk::new(failure, true, false).cancel(roots);
 }
 
-impl Task<dyn Body> {
-    pub(super) fn cancel(self: &Arc<Self>, failure: &Arc<Failure>, recursive: bool, force: bool) {
-        // Such a call has no parent, so every cancel of it begins here.
-        if self.state.load().has(GATED) && !failure.is_closing {
-            self.links.lock().extras().called_off = true;
-        }
-        let mut walk = Walk::default();
-        walk.cancel(TaskRef::new(self), failure, recursive, force);
-        walk.finish(failure, recursive, force);
-    }
+/// Cancels the subtree, unless `task` has ended.
+pub(super) fn expire(task: &RawTask) {
+    let failure = Failure::cancel(Canceller::Deadline { task: task.id() }, None);
+    let mut walk = Walk::new(&failure, true, false);
+    walk.mark(TaskRef::new(task), Stop::Expire, &failure);
+    walk.cancel([]);
+}
 
-    /// Cancels the subtree, unless this task has ended.
-    pub(super) fn expire(self: &Arc<Self>) {
-        let failure = Failure::cancel(Canceller::Deadline { task: self.id }, None);
-        let flags = |now: Snapshot| {
-            if now.has(ENDED) { 0 } else { now.when_cancelled(false) | CANCEL_BELOW }
-        };
-        let mut walk = Walk::default();
-        walk.mark(TaskRef::new(self), &failure, Reach::Marked, flags);
-        walk.finish(&failure, true, false);
+/// Stops the bodies of `tasks` whatever protects them, and cancels their descendants.
+pub(crate) fn evict_all(
+    tasks: impl IntoIterator<Item = (RawTask, Eviction)>,
+    failure: &Arc<Failure>,
+) {
+    let below = failure.for_descendants();
+    let mut walk = Walk::new(&below, true, false);
+    for (task, how) in tasks {
+        walk.mark(TaskRef::new(&task), Stop::Evict(how), failure);
     }
+    walk.cancel([]);
+}
 
-    /// Stops the bodies of `tasks` whatever protects them, and cancels their descendants.
-    pub(crate) fn evict_all(
-        tasks: impl IntoIterator<Item = (Record, Eviction)>,
-        failure: &Arc<Failure>,
-    ) {
-        let mut walk = Walk::default();
-        for (task, how) in tasks {
-            walk.mark(TaskRef::new(&task), failure, Reach::Evicted, |now| how.flags(now));
-        }
-        walk.finish(&failure.for_descendants(), true, false);
+/// Cancels the descendants that `task` has now.
+pub(super) fn cancel_children(task: &RawTask, because: &str) {
+    if task.load().is_parent() {
+        let failure =
+            Failure::new(TaskErrorKind::Cancelled, format!("its parent {task} {because}"));
+        let mut walk = Walk::new(&failure, true, false);
+        walk.queue_children(&task.lock());
+        walk.cancel([]);
     }
+}
 
-    /// Cancels the descendants that there are now.
-    pub(super) fn cancel_children(&self, because: &str) {
-        let reason = format!("its parent {self} {because}");
-        let mut walk = Walk::default();
-        walk.queue_children(&self.links.lock());
-        walk.finish(&Failure::new(TaskErrorKind::Cancelled, reason), true, false);
+/// Cancels what `task` leaves running, if it asked for that.
+pub(super) fn cancel_leftovers(task: &RawTask) {
+    if task.if_extras(|extras| extras.cancels_children_on_exit) == Some(true) {
+        cancel_children(task, "ended");
     }
+}
 
-    /// Cancels `child` as this task's cancel would have, had it found the child there.
-    #[cold]
-    pub(super) fn pass_cancel_to(&self, child: &Record) {
-        let links = self.links.lock();
-        let state = self.state.load();
-        let below = links.any_extras().and_then(|extras| extras.failure_below.clone());
-        let failure = below.or_else(|| self.any_failure(&links));
-        drop(links);
-        let failure = match failure {
-            Some(failure) if failure.kind.is_cancel() => failure,
-            Some(failure) => failure.for_descendants(),
-            None => {
-                Failure::new(TaskErrorKind::Cancelled, format!("its parent {self} was stopped"))
-            }
-        };
-        child.cancel(&failure, true, state.has(FORCE_BELOW));
-    }
+/// Cancels `child` as `parent`'s cancel would have, had it found the child there.
+#[cold]
+pub(super) fn pass_on(parent: &RawTask, child: &RawTask) {
+    let mut links = parent.lock();
+    let force = parent.load().forces_children();
+    let below = links.extras().and_then(|extras| extras.failure_below.clone());
+    let failure = below.or_else(|| parent.cancel_state(&mut links, |it| it.failure.clone()));
+    drop(links);
+    let failure = match failure {
+        Some(failure) if failure.kind().is_cancel() => failure,
+        Some(failure) => failure.for_descendants(),
+        None => Failure::new(TaskErrorKind::Cancelled, format!("its parent {parent} was stopped")),
+    };
+    cancel_raw(child, &failure, true, force);
+}
 
-    /// Passes every cancel of this task on to `delegate`, earlier ones included.
-    pub(super) fn delegate_to(&self, delegate: &TaskRef) {
-        let mut links = self.links.lock();
-        links.extras().delegate = Some(delegate.clone());
-        let state = self.state.set(WATCHED);
-        let failure = self.any_failure(&links);
-        drop(links);
-        if let Some(failure) = failure {
-            delegate.record().cancel(&failure, state.has(CANCEL_BELOW), state.has(NO_CLEANUP));
-        }
+/// Passes every cancel of `task` on to `delegate`, earlier ones included.
+pub(super) fn delegate(task: &RawTask, delegate: &TaskRef) {
+    let mut links = task.lock();
+    task.extras(&mut links).delegate = Some(delegate.clone());
+    let (state, failure) = (task.load(), task.cancel_state(&mut links, |it| it.failure.clone()));
+    drop(links);
+    if let Some(failure) = failure {
+        cancel_raw(delegate.raw(), &failure, state.cancels_children(), state.skips_cleanups());
     }
 }

@@ -3,7 +3,9 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::{Canceller, Failure, TaskError, TaskHandle, impl_as_task};
+use super::cancel::cancel_raw;
+use super::{CurrentTask, TaskHandle, impl_as_task};
+use crate::types::{Canceller, Failure, TaskError};
 
 /// A [`TaskHandle`] that cancels its task recursively if it is dropped before it gives its result.
 ///
@@ -13,15 +15,18 @@ use super::{Canceller, Failure, TaskError, TaskHandle, impl_as_task};
 /// keeps its result.
 #[must_use = "dropping it cancels the task"]
 pub struct CancelOnDrop<T> {
-    pub(crate) handle: TaskHandle<T>,
+    handle: TaskHandle<T>,
 }
 
-impl_as_task!(CancelOnDrop<T>, |this| this.handle.task);
+impl_as_task!(CancelOnDrop<T>, |this| this.handle.raw());
 
-impl<T> TaskHandle<T> {
-    /// Ties the task to this handle: dropping it unfinished cancels the task and its descendants.
-    pub fn cancel_on_drop(self) -> CancelOnDrop<T> {
-        CancelOnDrop { handle: self }
+impl<T> CancelOnDrop<T> {
+    pub(super) fn new(handle: TaskHandle<T>) -> Self {
+        Self { handle }
+    }
+
+    pub(crate) fn handle(&self) -> &TaskHandle<T> {
+        &self.handle
     }
 }
 
@@ -35,8 +40,9 @@ impl<T> Future for CancelOnDrop<T> {
 
 impl<T> Drop for CancelOnDrop<T> {
     fn drop(&mut self) {
-        if !self.handle.taken {
-            self.handle.task.cancel(&Failure::cancel(Canceller::guard(), None), true, false);
+        if !self.handle.is_spent() {
+            let by = Canceller::Guard { task: CurrentTask::with(|task| task.id()) };
+            cancel_raw(self.handle.raw(), &Failure::cancel(by, None), true, false);
         }
     }
 }

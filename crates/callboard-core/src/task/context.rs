@@ -3,14 +3,18 @@
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::state::{EVICTED, FAILING};
-use super::{Frame, TaskRef};
+use super::{CurrentTask, RawTask, TaskRef, limits};
 
 /// Whether the current task has been cancelled, or its actor has died under it.
 ///
 /// A plain `fn` or `shielded` call that has started cannot be cancelled. Outside a task: `false`.
 pub fn is_cancelled() -> bool {
-    Frame::current_is(|frame| frame.task.state.load().any(FAILING | EVICTED))
+    let is_cancelled = |task: &RawTask| {
+        // Code that polls this, and never awaits, must see its deadline pass too.
+        limits::set_timer(task);
+        task.load().is_told_to_stop()
+    };
+    CurrentTask::with(is_cancelled) == Some(true)
 }
 
 /// Waits until [`is_cancelled`] is true. Outside a task, it waits for ever.
@@ -28,25 +32,24 @@ pub async fn cancelled() {
 ///
 /// Cancelling it affects no task. Outside a task, it never fires.
 pub fn token() -> CancellationToken {
-    let Some(task) = Frame::current_task() else { return CancellationToken::new() };
-    let mut links = task.links.lock();
-    if task.state.load().any(FAILING | EVICTED) {
-        let token = CancellationToken::new();
+    let Some(task) = CurrentTask::get() else { return CancellationToken::new() };
+    limits::set_timer(&task);
+    let token =
+        task.with_extras(|extras| extras.token.get_or_insert_default().clone()).child_token();
+    // A cancel that came before the token was there has not fired it.
+    if task.load().is_told_to_stop() {
         token.cancel();
-        return token;
     }
-    let token = links.extras().token.get_or_insert_default().clone();
-    drop(links);
-    token.child_token()
+    token
 }
 
 /// The task whose code is running.
 pub fn current() -> Option<TaskRef> {
-    Frame::with_current(|frame| TaskRef::new(frame.task))
+    CurrentTask::with(TaskRef::new)
 }
 
 /// The earliest deadline that can still cancel the current task: its own, or a live ancestor's that
 /// no shield stands in front of.
 pub fn deadline() -> Option<Instant> {
-    Frame::current_task()?.deadline()
+    CurrentTask::with(limits::deadline)?
 }

@@ -2,20 +2,19 @@
 
 use std::any::Any;
 use std::future::poll_fn;
+use std::num::NonZeroU32;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
-use super::birth::Birth;
-use super::frame::Code;
-use super::record::{Body, Outcome, Record, Task};
-use super::spawn::Spawned;
-use super::state::{
-    DONE, ENDED, EVICTED, FAILING, HANDLE, INLINE, RAN, REF, STARTED, Snapshot, TIMED, WATCHED,
+use super::spawn::finished;
+use super::state::Snapshot;
+use super::{
+    CancelOnDrop, CurrentTask, Outcome, RawTask, SharedHandle, Task, end, impl_as_task, shield,
+    tree, waiters,
 };
-use super::waiters::Seat;
-use super::{Frame, TaskError, impl_as_task};
-use crate::pace;
+use crate::runtime::budget;
+use crate::types::TaskError;
 use crate::util::block_on;
 
 /// A task's result, to be awaited.
@@ -31,11 +30,14 @@ use crate::util::block_on;
 ///
 /// If it is polled again after it has given its result.
 pub struct TaskHandle<T> {
-    pub(crate) task: Record,
+    task: RawTask,
     /// Casts the body back to its type, and takes its value.
     take_output: fn(&dyn Any) -> Option<T>,
-    pub(super) taken: bool,
+    /// The [identity](CurrentTask::identity) of whoever made the call, until it is first polled. It
+    /// may begin in that one's poll and in no other's, whose task-locals it would see.
+    caller: Option<NonZeroU32>,
     held_back: HeldBack,
+    is_spent: bool,
 }
 
 impl_as_task!(TaskHandle<T>, |this| this.task);
@@ -45,7 +47,13 @@ impl<T> TaskHandle<T> {
     #[inline]
     pub(crate) fn new<B: Outcome<T>>(task: Arc<Task<B>>) -> Self {
         let take_output = |body: &dyn Any| body.downcast_ref::<B>()?.take_output();
-        Self { task, take_output, taken: false, held_back: HeldBack::default() }
+        Self { task, take_output, caller: None, held_back: HeldBack::default(), is_spent: false }
+    }
+
+    /// Lets the task begin in the poll of the code that is running now.
+    #[inline]
+    pub(crate) fn claim_first_poll(&mut self) {
+        self.caller = NonZeroU32::new(CurrentTask::identity());
     }
 
     /// The handle of a task that has already finished with `value`, for mocks. It needs no runtime.
@@ -53,8 +61,20 @@ impl<T> TaskHandle<T> {
     where
         T: Send + 'static,
     {
-        let flags = STARTED | RAN | ENDED | DONE;
-        Self::new(Birth::below(None, flags).deliver(Spawned::finished(value)))
+        finished(value)
+    }
+
+    /// Ties the task to this handle: dropping it unfinished cancels the task and its descendants.
+    pub fn cancel_on_drop(self) -> CancelOnDrop<T> {
+        CancelOnDrop::new(self)
+    }
+
+    /// Turns this into a handle that can be cloned.
+    pub fn shared(self) -> SharedHandle<T>
+    where
+        T: Clone + Sync,
+    {
+        SharedHandle::new(self)
     }
 
     /// Blocks this thread until the task has ended.
@@ -70,88 +90,71 @@ impl<T> TaskHandle<T> {
     #[track_caller]
     pub fn blocking_get(mut self) -> Result<T, TaskError> {
         block_on(poll_fn(|cx| {
-            let state = self.task.enlist(cx.waker(), None);
-            if state.has(ENDED) { Poll::Ready(()) } else { Poll::Pending }
+            let has_ended = waiters::await_handle(&self.task, cx.waker()).has_ended();
+            if has_ended { Poll::Ready(()) } else { Poll::Pending }
         }));
         self.take()
     }
 
+    #[inline]
+    pub(crate) fn raw(&self) -> &RawTask {
+        &self.task
+    }
+
     /// Whether it has given its result.
     pub(crate) fn is_spent(&self) -> bool {
-        self.taken
+        self.is_spent
+    }
+
+    /// Counts the result as seen, so that a failure is not logged.
+    pub(super) fn mark_spent(&mut self) {
+        self.is_spent = true;
     }
 
     /// Waits for the result, and leaves a value unread, so that a method's `Err` is logged.
     pub(crate) async fn succeeded(mut self) -> Result<(), TaskError> {
-        poll_fn(|cx| self.task.poll_result(cx, None, &mut self.held_back)).await;
-        if self.task.has_succeeded() { Ok(()) } else { self.take().map(drop) }
+        poll_fn(|cx| poll_end(&self.task, self.caller.take(), &mut self.held_back, cx)).await;
+        if self.task.load().has_succeeded() { Ok(()) } else { self.take().map(drop) }
     }
 
     /// The result of a task that has ended. Its value can be read once.
     #[inline]
     pub(super) fn read(&self) -> Result<T, TaskError> {
-        if self.task.file(self.task.state.load()).has(FAILING) {
+        let state = self.task.load();
+        end::file(&self.task, state);
+        if state.is_failing() {
             return Err(self.task.error());
         }
-        Ok((self.take_output)(&self.task.body).expect("a finished task has a value"))
+        Ok((self.take_output)(self.task.body()).expect("a finished task has a value"))
     }
 
     #[inline]
-    fn take(&mut self) -> Result<T, TaskError> {
-        assert!(!self.taken, "a `TaskHandle` was polled after it gave its result");
-        self.taken = true;
+    pub(super) fn take(&mut self) -> Result<T, TaskError> {
+        assert!(!self.is_spent, "a `TaskHandle` was polled after it gave its result");
+        self.is_spent = true;
         self.read()
     }
 }
 
-impl Task<dyn Body> {
-    /// Polls until the result may be read, as the typed handle or else from `seat`.
-    pub(super) fn poll_result(
-        self: &Arc<Self>,
-        cx: &mut Context<'_>,
-        seat: Option<&mut Seat>,
-        held_back: &mut HeldBack,
-    ) -> Poll<()> {
-        // A caller that runs its own calls would otherwise never yield its thread.
-        ready!(pace::poll_step(cx, pace::UNIT));
-        let mut state = self.state.load();
-        if state.only(INLINE | STARTED | FAILING | TIMED) == INLINE
-            && !Frame::current_is(|frame| frame.code == Code::Sync || frame.is_doomed())
-        {
-            self.body.run_inline(self);
-            state = self.state.load();
-        }
-        if !state.has(ENDED) {
-            state = self.enlist(cx.waker(), seat);
-        }
-        let ready =
-            state.has(ENDED) && !Frame::current_is(|frame| held_back.again(frame, state, cx));
-        if ready { Poll::Ready(()) } else { Poll::Pending }
+/// Polls until the result may be read. It is not generic, and so is compiled once.
+fn poll_end(
+    task: &RawTask,
+    caller: Option<NonZeroU32>,
+    held_back: &mut HeldBack,
+    cx: &Context<'_>,
+) -> Poll<()> {
+    // A caller that runs its own calls would otherwise never yield its thread.
+    ready!(budget::poll_step(cx));
+    let mut state = task.load();
+    let is_caller = || caller.is_some_and(|caller| caller.get() == CurrentTask::identity());
+    if !state.has_started() && CurrentTask::can_nest() && is_caller() {
+        task.body().begin_in_caller(task);
+        state = task.load();
     }
-
-    /// Asks that the running code be woken when the task ends, and returns its state.
-    #[inline(never)]
-    fn enlist(&self, waker: &Waker, seat: Option<&mut Seat>) -> Snapshot {
-        let by = Frame::current_task();
-        match seat {
-            None => self.register(waker, by.as_ref()),
-            Some(seat) => seat.take(self, waker, by.as_ref()),
-        }
+    if !state.has_ended() {
+        state = waiters::await_handle(task, cx.waker());
     }
-
-    fn release_handle(self: &Arc<Self>, taken: bool) {
-        let before = self.state.release(HANDLE | REF);
-        if before.has(ENDED) {
-            if !taken {
-                self.nobody_looks();
-            }
-            if before.release_frees_it() {
-                self.tidy();
-            }
-        } else if before.has(WATCHED) {
-            let _waiter = self.links.lock().waiter.take();
-        }
-    }
+    held_back.poll(state, cx)
 }
 
 /// How often a handle has kept its result from a body that is about to be dropped.
@@ -162,20 +165,27 @@ impl HeldBack {
     /// A body that polls one handle this often is not going to yield: it is inside a `block_on`.
     const MOST: u16 = 1000;
 
-    /// Whether a result must be kept from the running code. A body that is about to be dropped sees
-    /// none, so that an `unwrap` cannot turn a cancel into a crash. While a shield beside it delays
-    /// the drop, it still sees values, which that shield may be waiting for.
+    /// Whether a task in this `state` has a result that the running code may see.
+    ///
+    /// A body that is about to be dropped sees none, so that an `unwrap` cannot turn a cancel into a
+    /// crash. While a shield beside it delays the drop, it still sees values, which that shield may
+    /// be waiting for.
     #[inline]
-    fn again(&mut self, frame: Frame<'_>, result: Snapshot, cx: &Context<'_>) -> bool {
-        if !frame.is_doomed() {
-            return false;
-        }
-        if frame.task.in_shield() && !frame.task.state.load().has(EVICTED) {
-            return result.has(FAILING);
+    pub(super) fn poll(&mut self, state: Snapshot, cx: &Context<'_>) -> Poll<()> {
+        let is_seen = state.has_ended() && (!CurrentTask::is_doomed() || self.relents(state, cx));
+        if is_seen { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    #[cold]
+    fn relents(&mut self, state: Snapshot, cx: &Context<'_>) -> bool {
+        if CurrentTask::with(|task| shield::is_open(task) && !task.load().is_evicted())
+            == Some(true)
+        {
+            return !state.is_failing();
         }
         self.0 = self.0.saturating_add(1);
         cx.waker().wake_by_ref();
-        self.0 <= Self::MOST
+        self.0 > Self::MOST
     }
 }
 
@@ -184,8 +194,8 @@ impl<T> Future for TaskHandle<T> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { task, held_back, .. } = &mut *self;
-        ready!(task.poll_result(cx, None, held_back));
+        let Self { task, caller, held_back, .. } = &mut *self;
+        ready!(poll_end(task, caller.take(), held_back, cx));
         Poll::Ready(self.take())
     }
 }
@@ -194,9 +204,20 @@ impl<T> Drop for TaskHandle<T> {
     #[inline]
     fn drop(&mut self) {
         // Nothing will look at this task's state again, so the common case need not write to it.
-        if self.taken && self.task.state.load().has(DONE) {
-            return;
+        if !(self.is_spent && self.task.load().is_done()) {
+            release(&self.task, self.is_spent);
         }
-        self.task.release_handle(self.taken);
+    }
+}
+
+fn release(task: &RawTask, is_spent: bool) {
+    let before = task.state().release_handle();
+    if before.has_ended() && !is_spent {
+        end::nobody_looks(task);
+    }
+    if before.release_frees_it() {
+        tree::tidy(task);
+    } else if before.is_watched() && !before.has_ended() {
+        waiters::forget_handle(task);
     }
 }

@@ -1,5 +1,7 @@
-//! The part of a task's header that is under its lock, in three tiers. Most calls have the first
-//! alone, and the others are allocated when something is put in them.
+//! The part of a task's header that is under its lock.
+//!
+//! It has three tiers. Most calls have the first alone, and the others are allocated when something
+//! is put in them.
 
 use std::cell::Cell;
 use std::mem;
@@ -8,152 +10,171 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use slab::Slab;
-use tokio::time::Sleep;
+use tokio::time::{Instant, Sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::cleanup::Cleanups;
 use super::effects::Effects;
-use super::remote::Gate;
 use super::trace::Trace;
 use super::tree::Children;
-use super::tripwire::Tripwire;
-use super::waiters::{Edge, Waiter};
-use super::{Body, Failure, Record, Scope, Task, TaskRef};
-use crate::observe::Stamp;
+use super::waits::Wait;
+use super::{RawTask, Scope, TaskRef};
+use crate::runtime::recorder::Stamp;
+use crate::types::Failure;
 
 thread_local! {
     /// An empty second tier. In a chain of calls, each needs one just after the last has done.
     static SPARE: Cell<Option<Box<More>>> = const { Cell::new(None) };
 }
 
+#[derive(Default)]
 pub(super) struct Links {
-    pub(super) parent: Option<Record>,
+    parent: Option<RawTask>,
     /// Whoever awaits the typed handle.
-    pub(super) waiter: Option<Waker>,
-    pub(super) more: Option<Box<More>>,
+    waiter: Option<Waker>,
+    more: Option<Box<More>>,
 }
 
-/// What a task needs once it has a child, a failure, a gate or extras.
+/// What a task needs once it has a child, a deadline, or an await to be woken from.
 #[derive(Default)]
-pub(super) struct More {
-    pub(super) children: Children,
-    /// For a body that has no [`reins`](Body::reins) of its own.
-    pub(super) reins: Reins,
-    /// Every call from another node has one, and seldom anything else.
-    pub(super) gate: Option<Arc<dyn Gate>>,
-    pub(super) extras: Option<Box<Extras>>,
+struct More {
+    children: Children,
+    deadline: Option<Instant>,
+    /// For a body that has no [room of its own](super::Body::cancel_state).
+    cancel: CancelState,
+    extras: Option<Box<Extras>>,
 }
 
-/// What a cancel writes and wakes. A body that is likely to meet one has these built in, so that
-/// cancelling a tree allocates nothing for each task.
+/// What a cancel writes and wakes.
 #[derive(Default)]
-pub(crate) struct Reins {
+pub(crate) struct CancelState {
     pub(super) failure: Option<Arc<Failure>>,
-    /// The Tokio task that polls the body.
+    /// Has the body polled again.
     pub(super) runner: Option<Waker>,
 }
 
-/// What most tasks never need.
+/// What most tasks never need. It is plain data, and each field serves the module that is named.
 #[derive(Default)]
 pub(super) struct Extras {
+    // `create`
     pub(super) name: Option<Arc<str>>,
     pub(super) trace: Option<Arc<Trace>>,
-    pub(super) stamp: Option<Box<Stamp>>,
-    pub(super) tripwire: Tripwire,
-    pub(super) timer: Option<Pin<Box<Sleep>>>,
-    pub(super) retries: u32,
-    /// Somebody has cancelled this call from another node, even if that is not its first cause.
-    pub(super) called_off: bool,
-    pub(super) token: Option<CancellationToken>,
-    pub(super) cleanups: Cleanups,
-    pub(super) effects: Effects,
+    pub(super) stamp: Option<Stamp>,
     pub(super) scope: Option<Arc<Scope>>,
+    // `limits`
+    pub(super) tokens: Vec<CancellationToken>,
+    pub(super) timer: Option<Pin<Box<Sleep>>>,
+    // `run`
+    pub(super) retries: u32,
+    pub(super) cancels_children_on_exit: bool,
+    pub(super) effects: Effects,
     /// How many `shield` sections are open.
     pub(super) shields: usize,
-    pub(super) waiters: Slab<Waiter>,
-    /// The task that awaits the typed handle, if that is not the parent.
-    pub(super) edge: Option<Edge>,
+    // `cancel`
+    /// What `context::token` has given out.
+    pub(super) token: Option<CancellationToken>,
     /// What later children are cancelled with, if that is not the task's own failure.
     pub(super) failure_below: Option<Arc<Failure>>,
     /// A task that every cancel of this one is passed on to.
     pub(super) delegate: Option<TaskRef>,
-}
-
-fn take_spare() -> Option<Box<More>> {
-    // It is out of reach only while the thread exits.
-    SPARE.try_with(Cell::take).ok()?
+    // `waiters`
+    /// All who wait but the typed handle.
+    pub(super) waiters: Slab<Waker>,
+    /// The typed handle's wait, unless that is the parent's.
+    pub(super) wait: Wait,
+    // `remote`
+    #[cfg(feature = "wire")]
+    pub(super) gate: Option<Arc<dyn super::remote::Gate>>,
+    /// Somebody has cancelled this call from another node, even if that is not its first cause.
+    #[cfg(feature = "wire")]
+    pub(super) called_off: bool,
 }
 
 impl Links {
-    /// The second tier, which is made if need be.
-    #[inline]
-    pub(super) fn more(&mut self) -> &mut More {
-        match self.more {
-            Some(ref mut more) => more,
-            None => self.more.insert(take_spare().unwrap_or_default()),
-        }
+    #[inline(always)]
+    pub(super) fn new(parent: Option<RawTask>) -> Self {
+        Self { parent, waiter: None, more: None }
     }
 
-    /// Takes out the children, and gives up a second tier that held nothing else.
+    #[inline]
+    pub(super) fn parent(&self) -> Option<&RawTask> {
+        self.parent.as_ref()
+    }
+
+    #[inline]
+    pub(super) fn has_parent(&self, task: &RawTask) -> bool {
+        self.parent.as_ref().is_some_and(|parent| Arc::ptr_eq(parent, task))
+    }
+
+    #[inline]
+    pub(super) fn replace_parent(&mut self, parent: Option<RawTask>) -> Option<RawTask> {
+        mem::replace(&mut self.parent, parent)
+    }
+
+    #[inline]
+    pub(super) fn waiter(&mut self) -> &mut Option<Waker> {
+        &mut self.waiter
+    }
+
+    #[inline]
+    pub(super) fn children(&self) -> Option<&Children> {
+        self.more.as_ref().map(|more| &more.children)
+    }
+
+    #[inline]
+    pub(super) fn children_mut(&mut self) -> &mut Children {
+        &mut self.more().children
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.more.as_ref()?.deadline
+    }
+
+    pub(super) fn set_deadline(&mut self, deadline: Instant) {
+        self.more().deadline = Some(deadline);
+    }
+
+    #[inline]
+    pub(super) fn extras(&mut self) -> Option<&mut Extras> {
+        self.more.as_mut()?.extras.as_deref_mut()
+    }
+
+    /// Only for [`Task::extras`](super::Task::extras) and for a task's birth, which set the flag.
+    pub(super) fn make_extras(&mut self) -> &mut Extras {
+        self.more().extras.get_or_insert_default()
+    }
+
+    /// Allocates only if `change` leaves something to keep.
+    #[inline]
+    pub(super) fn cancel_state<R>(&mut self, change: impl FnOnce(&mut CancelState) -> R) -> R {
+        if let Some(more) = &mut self.more {
+            return change(&mut more.cancel);
+        }
+        let mut cancel = CancelState::default();
+        let result = change(&mut cancel);
+        if cancel.failure.is_some() || cancel.runner.is_some() {
+            self.more().cancel = cancel;
+        }
+        result
+    }
+
+    /// Takes the children from a task that is done, and its second tier if that held nothing else.
     #[inline]
     pub(super) fn take_children(&mut self) -> Children {
-        let children = mem::take(&mut self.more().children);
+        let children = mem::take(self.children_mut());
         let is_empty = |more: &mut Box<More>| {
-            let More { children: _, reins: Reins { failure, runner }, gate, extras } = &**more;
-            failure.is_none() && runner.is_none() && gate.is_none() && extras.is_none()
+            more.deadline = None;
+            more.cancel.failure.is_none() && more.cancel.runner.is_none() && more.extras.is_none()
         };
         if let Some(more) = self.more.take_if(is_empty) {
+            // It is out of reach only while the thread exits.
             let _ = SPARE.try_with(|spare| spare.set(Some(more)));
         }
         children
     }
 
-    /// The extras, which are made if need be.
     #[inline]
-    pub(super) fn extras(&mut self) -> &mut Extras {
-        self.more().extras.get_or_insert_default()
-    }
-
-    #[inline]
-    pub(super) fn any_extras(&self) -> Option<&Extras> {
-        self.more.as_ref()?.extras.as_deref()
-    }
-
-    #[inline]
-    pub(super) fn any_extras_mut(&mut self) -> Option<&mut Extras> {
-        self.more.as_mut()?.extras.as_deref_mut()
-    }
-}
-
-/// The reins are used only under the task's lock, wherever they are kept.
-impl Task<dyn Body> {
-    pub(super) fn change_reins<R>(
-        &self,
-        links: &mut Links,
-        change: impl FnOnce(&mut Reins) -> R,
-    ) -> R {
-        match self.body.reins() {
-            Some(reins) => change(&mut reins.lock()),
-            None => change(&mut links.more().reins),
-        }
-    }
-
-    pub(super) fn set_failure(&self, links: &mut Links, failure: Arc<Failure>) {
-        self.change_reins(links, |reins| reins.failure = Some(failure));
-    }
-
-    pub(super) fn any_failure(&self, links: &Links) -> Option<Arc<Failure>> {
-        match self.body.reins() {
-            Some(reins) => reins.lock().failure.clone(),
-            None => links.more.as_ref()?.reins.failure.clone(),
-        }
-    }
-
-    #[inline]
-    pub(super) fn take_runner(&self, links: &mut Links) -> Option<Waker> {
-        match self.body.reins() {
-            Some(reins) => reins.lock().runner.take(),
-            None => links.more.as_mut()?.reins.runner.take(),
-        }
+    fn more(&mut self) -> &mut More {
+        self.more
+            .get_or_insert_with(|| SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default())
     }
 }

@@ -1,75 +1,74 @@
-//! Tasks and the tree that they form. Nothing here knows about actors.
+//! Tasks, and the tree that they form. Nothing here knows about actors.
 //!
-//! A task is one allocation, a [`Task`], whose [`state`] is one atomic word. It is born in
-//! [`birth`], runs inside a [`Frame`], is cancelled by [`cancel`], ends in [`end`], and leaves the
-//! [`tree`] once its descendants have ended too. Users hold it by a [`TaskHandle`] or a [`TaskRef`].
+//! A task is one allocation, a [`RawTask`]. It is made in [`create`], polled by a [`Run`], stopped
+//! by [`cancel`], and ends in [`end`]. It leaves the [`tree`] once its descendants have ended too.
+//! Users hold it by a [`TaskHandle`] or a [`TaskRef`].
+//!
+//! # Who may touch what
+//!
+//! | Part | Who |
+//! |---|---|
+//! | The id, and the body's [`Traits`] | Anybody. They never change. |
+//! | The [`state`] word | Anybody, through its transitions. |
+//! | The [`links`]: parent, children, waiters, cause and extras | Whoever holds the task's lock. |
+//! | The input, in the body's [`Slot`] | Whoever starts the task, or else whoever fails it. |
+//! | The future | The task's one `Run`, which is polled by one thread at a time. |
+//! | The output | The `Run`, until the task has ended. Then the handle, or if that is gone, whoever is the later of the two. |
+//!
+//! The crate's root states the order of the locks.
 
 mod after;
-mod birth;
-mod cancel;
+pub(crate) mod background;
+pub(crate) mod cancel;
 mod cancel_on_drop;
-mod canceller;
-mod cleanup;
 pub(crate) mod context;
-mod effects;
-mod end;
-mod errand;
-mod error;
-mod fallible;
-mod frame;
+pub(crate) mod create;
+mod current;
+mod discard;
+pub(crate) mod effects;
+pub(crate) mod end;
 mod handle;
-mod host;
-mod id;
-mod lineage;
+mod hook;
+pub(crate) mod limits;
 mod links;
 #[cfg(test)]
 mod models;
-mod observed;
 mod options;
-mod record;
+mod raw;
 mod reference;
+#[cfg(feature = "wire")]
 pub(crate) mod remote;
 mod run;
 mod scope;
 mod shared;
-mod shield;
+pub(crate) mod shield;
 mod slot;
+pub(crate) mod snapshot;
 mod spawn;
-pub(crate) mod state;
-mod timers;
+mod state;
 mod trace;
-mod tree;
-mod tripwire;
+pub(crate) mod tree;
 mod wait;
-mod waiters;
-mod walk;
+pub(crate) mod waiters;
+pub(crate) mod waits;
 
 pub use after::{Dependency, after};
 pub use cancel::{Cancel, CancelError, cancel, cancel_with};
 pub use cancel_on_drop::CancelOnDrop;
-pub use canceller::Canceller;
-pub use cleanup::{Cleanup, on_cancel};
-pub use effects::on_commit;
-pub use error::{TaskError, TaskErrorKind};
 pub use handle::TaskHandle;
-pub use id::{ParseTaskIdError, TaskId};
 pub use options::TaskOptions;
-pub use reference::{AsTask, TaskRef, TaskState};
+pub use reference::{AsTask, TaskRef};
 pub use shared::SharedHandle;
-pub use shield::shield;
 pub use spawn::{spawn_blocking, spawn_task, spawn_thread};
 pub use wait::{AsEnded, as_ended, wait};
 
-pub(crate) use birth::Birth;
-pub(crate) use cancel::{Eviction, cancel_all};
-pub(crate) use effects::{in_atomic_body, on_undo};
-pub(crate) use errand::Errand;
-pub(crate) use error::Failure;
-pub(crate) use frame::{Contained, Frame, discard};
-pub(crate) use host::{Extension, Host};
-pub(crate) use links::Reins;
-pub(crate) use observed::{Glimpse, Name};
-pub(crate) use record::{Body, Lent, Outcome, Record, Task};
+pub(crate) use current::CurrentTask;
+pub(crate) use discard::{Contained, contain, discard};
+pub(crate) use hook::HookTask;
+pub(crate) use raw::{Body, Outcome, Queued, RawTask, Task, Traits};
 pub(crate) use reference::{Sealed, impl_as_task};
+pub(crate) use run::{BodyFuture, Owner, Run, Step, erase};
 pub(crate) use scope::{Scope, Scoped};
 pub(crate) use slot::Slot;
+pub(crate) use spawn::{Spawns, spawn_fallible};
+pub(crate) use state::Eviction;

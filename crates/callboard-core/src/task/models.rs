@@ -8,10 +8,10 @@ use std::task::{Context, Wake, Waker};
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use loom::thread;
 
-use super::birth::Birth;
-use super::record::{Body, Outcome, Record, Task};
-use super::state::{DONE, FAILING, RAN, SHIELDED};
-use super::{TaskHandle, TaskId, TaskRef, TaskState, cancel};
+use super::create::{self, NewTask};
+use super::{Body, Outcome, RawTask, Run, Task, TaskHandle, TaskRef, Traits, cancel, run, tree};
+use crate::runtime::RuntimeContext;
+use crate::types::TaskState;
 
 /// Each model is run with every schedule that has at most this many pre-emptions. The number of
 /// schedules grows exponentially with it; `LOOM_MAX_PREEMPTIONS` chooses another.
@@ -34,7 +34,13 @@ impl Body for Probe {
         "probe"
     }
 
-    fn withdraw(&self) {}
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    fn runtime(&self) -> Option<&Arc<RuntimeContext>> {
+        None
+    }
 
     fn discard_output(&self) {
         self.discarded.fetch_add(1, Relaxed);
@@ -45,31 +51,31 @@ impl Outcome<()> for Probe {
     fn take_output(&self) -> Option<()> {
         Some(())
     }
+
+    fn set_output(&self, (): ()) {}
 }
 
 struct Made {
     task: Arc<Task<Probe>>,
     handle: TaskHandle<()>,
-    run: Record,
+    run: RawTask,
 }
 
-fn queued(parent: Option<&Record>, flags: u64) -> Made {
-    let task = Birth::below(parent, flags).deliver(Probe::default());
-    let run: Record = task.clone();
-    if let Some(parent) = parent.and_then(|parent| run.join(parent)) {
-        parent.pass_cancel_to(&run);
-    }
+fn queued(parent: Option<&RawTask>, is_shielded: bool) -> Made {
+    let task = NewTask::below(parent.cloned(), is_shielded).with_body(Probe::default());
+    let run: RawTask = task.clone();
+    parent.into_iter().for_each(|parent| create::join(&run, parent));
     Made { handle: TaskHandle::new(task.clone()), run, task }
 }
 
-fn running(parent: Option<&Record>) -> Made {
-    let made = queued(parent, 0);
-    assert!(made.run.start());
+fn running(parent: Option<&RawTask>) -> Made {
+    let made = queued(parent, false);
+    assert!(run::start(&made.run));
     made
 }
 
-fn finish(run: &Record) {
-    assert!(run.try_finish());
+fn finish(run: &RawTask) {
+    assert!(Run::finish(run).is_none(), "there are no cleanups");
 }
 
 /// A running root, and a running leaf below a task that has ended and whose handle is returned.
@@ -84,8 +90,8 @@ fn three_generations() -> (Made, TaskHandle<()>, Made) {
 #[test]
 fn cancel_against_start_either_prevents_the_run_or_is_seen_by_it() {
     model(|| {
-        let Made { task, handle, run } = queued(None, 0);
-        let runner = thread::spawn(move || (run.start(), run));
+        let Made { task, handle, run } = queued(None, false);
+        let runner = thread::spawn(move || (run::start(&run), run));
         cancel(&handle, false);
         let after_cancel = handle.state();
 
@@ -96,7 +102,7 @@ fn cancel_against_start_either_prevents_the_run_or_is_seen_by_it() {
         } else {
             assert_eq!(after_cancel, TaskState::Cancelled);
         }
-        assert_eq!(task.state.load().has(RAN), started);
+        assert_eq!(task.load().has_run(), started);
         assert!(handle.read().unwrap_err().is_cancelled());
     });
 }
@@ -104,7 +110,7 @@ fn cancel_against_start_either_prevents_the_run_or_is_seen_by_it() {
 #[test]
 fn neither_of_two_cancels_returns_before_a_queued_task_has_resolved() {
     model(|| {
-        let made = queued(None, 0);
+        let made = queued(None, false);
         let cancel_and_look = |task: TaskRef| {
             cancel(&task, true);
             assert_eq!(task.state(), TaskState::Cancelled);
@@ -127,7 +133,7 @@ fn cancel_against_finish_gives_one_outcome() {
 
         let kept = handle.read().is_ok();
         assert_eq!(kept, after_cancel == TaskState::Finished);
-        assert_eq!(task.body.discarded.load(Relaxed), usize::from(!kept));
+        assert_eq!(task.body().discarded.load(Relaxed), usize::from(!kept));
     });
 }
 
@@ -155,7 +161,7 @@ fn a_waiter_that_races_with_the_finish_sees_it_or_is_woken() {
 fn cancel_against_a_birth_reaches_the_child() {
     model(|| {
         let Made { handle, run, .. } = running(None);
-        let parent = thread::spawn(move || (queued(Some(&run), 0), run));
+        let parent = thread::spawn(move || (queued(Some(&run), false), run));
         cancel(&handle, true);
         let (child, _run) = parent.join().unwrap();
         assert_eq!(child.handle.state(), TaskState::Cancelled);
@@ -166,7 +172,7 @@ fn cancel_against_a_birth_reaches_the_child() {
 fn cancel_against_a_shielded_birth_spares_the_child() {
     model(|| {
         let Made { handle, run, .. } = running(None);
-        let parent = thread::spawn(move || (queued(Some(&run), SHIELDED), run));
+        let parent = thread::spawn(move || (queued(Some(&run), true), run));
         cancel(&handle, true);
         let (child, _run) = parent.join().unwrap();
         assert_eq!(child.handle.state(), TaskState::Queued);
@@ -180,7 +186,7 @@ fn finish_against_the_handles_drop_discards_the_value_once() {
         let runner = thread::spawn(move || finish(&run));
         drop(handle);
         runner.join().unwrap();
-        assert_eq!(task.body.discarded.load(Relaxed), 1);
+        assert_eq!(task.body().discarded.load(Relaxed), 1);
     });
 }
 
@@ -190,9 +196,9 @@ fn cancel_against_the_drop_that_splices_out_the_middle_reaches_the_leaf() {
         let (root, middle, leaf) = three_generations();
         let dropper = thread::spawn(move || drop(middle));
         cancel(&root.handle, true);
-        assert!(leaf.task.state.load().has(FAILING));
+        assert!(leaf.task.load().is_failing());
         dropper.join().unwrap();
-        assert_eq!(leaf.run.parent().map(|parent| parent.id()), Some(root.task.id));
+        assert_eq!(tree::parent(&leaf.run).map(|parent| parent.id()), Some(root.task.id()));
     });
 }
 
@@ -202,10 +208,10 @@ fn a_splice_against_the_leafs_end_still_completes_the_subtree() {
         let (root, middle, leaf) = three_generations();
         finish(&root.run);
         let dropper = thread::spawn(move || drop(middle));
-        assert!(!root.task.state.load().has(DONE));
+        assert!(!root.task.load().is_done());
         finish(&leaf.run);
         dropper.join().unwrap();
-        assert!(root.task.state.load().has(DONE));
+        assert!(root.task.load().is_done());
     });
 }
 
@@ -214,105 +220,67 @@ fn a_look_up_the_tree_against_a_splice_still_finds_the_root() {
     model(|| {
         let (root, middle, leaf) = three_generations();
         let dropper = thread::spawn(move || drop(middle));
-        assert_eq!(leaf.run.lineage().last().unwrap().id(), root.task.id);
+        assert_eq!(tree::ancestors(&leaf.run).last().unwrap().id(), root.task.id());
         dropper.join().unwrap();
     });
 }
 
-/// A running root, and a running leaf below the stump of a crowded task whose handle is returned.
-fn stump_below_an_ended_crowd() -> (Made, TaskHandle<()>, Made) {
+/// A running root, and two running leaves below a task that has ended and whose handle is returned.
+fn fork() -> (Made, TaskHandle<()>, [Made; 2]) {
     let root = running(None);
-    let crowded = running(Some(&root.run));
-    let (stump, sibling) = (running(Some(&crowded.run)), running(Some(&crowded.run)));
-    let leaf = running(Some(&stump.run));
-    for Made { handle, run, .. } in [stump, sibling] {
-        drop(handle);
-        finish(&run);
-    }
-    assert_ne!(held_parent(&leaf), crowded.task.id);
-    assert_eq!(leaf.run.parent().unwrap().id(), crowded.task.id);
-    finish(&crowded.run);
-    (root, crowded.handle, leaf)
-}
-
-fn held_parent(task: &Made) -> TaskId {
-    task.run.links.lock().parent.as_ref().unwrap().id
+    let middle = running(Some(&root.run));
+    let leaves = [(); 2].map(|()| running(Some(&middle.run)));
+    finish(&middle.run);
+    (root, middle.handle, leaves)
 }
 
 #[test]
-fn cancel_against_the_move_of_a_stump_reaches_the_leaf_and_leaves_no_stump() {
+fn cancel_against_the_splice_of_a_fork_reaches_both_leaves() {
     model(|| {
-        let (root, crowded, leaf) = stump_below_an_ended_crowd();
-        let dropper = thread::spawn(move || drop(crowded));
-        cancel(&root.handle, true);
-        assert!(leaf.task.state.load().has(FAILING));
-        dropper.join().unwrap();
-        assert_eq!(leaf.run.parent().unwrap().id(), root.task.id);
-        assert_eq!(held_parent(&leaf), root.task.id);
-    });
-}
-
-#[test]
-fn the_move_of_a_stump_against_the_leafs_end_still_completes_the_subtree() {
-    model(|| {
-        let (root, crowded, leaf) = stump_below_an_ended_crowd();
-        finish(&root.run);
-        let dropper = thread::spawn(move || drop(crowded));
-        assert!(!root.task.state.load().has(DONE));
-        finish(&leaf.run);
-        dropper.join().unwrap();
-        assert!(root.task.state.load().has(DONE));
-    });
-}
-
-/// A crowded root, and two leaves that will crowd its stump once the returned handle is dropped.
-fn fork_below_a_stump() -> (Made, TaskHandle<()>, [Made; 2]) {
-    let root = running(None);
-    let (stump, sibling) = (running(Some(&root.run)), running(Some(&root.run)));
-    let fork = running(Some(&stump.run));
-    let leaves = [(); 2].map(|()| running(Some(&fork.run)));
-    for Made { handle, run, .. } in [stump, sibling] {
-        drop(handle);
-        finish(&run);
-    }
-    assert_ne!(held_parent(&fork), root.task.id);
-    finish(&fork.run);
-    (root, fork.handle, leaves)
-}
-
-#[test]
-fn cancel_against_the_crowding_of_a_stump_reaches_the_leaves_and_leaves_no_stump() {
-    model(|| {
-        let (root, fork, leaves) = fork_below_a_stump();
+        let (root, fork, leaves) = fork();
         let dropper = thread::spawn(move || drop(fork));
         cancel(&root.handle, true);
-        assert!(leaves.iter().all(|leaf| leaf.task.state.load().has(FAILING)));
+        assert!(leaves.iter().all(|leaf| leaf.task.load().is_failing()));
         dropper.join().unwrap();
-        assert_eq!(leaves.each_ref().map(held_parent), [root.task.id; 2]);
+        assert!(leaves.iter().all(|leaf| leaf.task.lock().has_parent(&root.run)));
     });
 }
 
 #[test]
-fn the_crowding_of_a_stump_against_a_leafs_end_still_completes_the_subtree() {
+fn the_splice_of_a_fork_against_a_leafs_end_still_completes_the_subtree() {
     model(|| {
-        let (root, fork, [first, second]) = fork_below_a_stump();
+        let (root, fork, [first, second]) = fork();
         finish(&root.run);
         let dropper = thread::spawn(move || drop(fork));
         finish(&first.run);
-        assert!(!root.task.state.load().has(DONE));
+        assert!(!root.task.load().is_done());
         finish(&second.run);
         dropper.join().unwrap();
-        assert!(root.task.state.load().has(DONE));
+        assert!(root.task.load().is_done());
     });
 }
 
 #[test]
-fn a_parent_and_child_that_end_together_free_both_records() {
+fn cancel_against_a_commit_either_fails_the_task_or_leaves_it_its_value() {
+    model(|| {
+        let Made { handle, run, .. } = running(None);
+        let runner = thread::spawn(move || {
+            let is_committed = run.state().commit();
+            finish(&run);
+            is_committed
+        });
+        cancel(&handle, false);
+        assert_eq!(runner.join().unwrap(), handle.read().is_ok());
+    });
+}
+
+#[test]
+fn a_parent_and_child_that_end_together_free_both_tasks() {
     model(|| {
         let parent = running(None);
         let child = running(Some(&parent.run));
-        let records =
-            [&parent.task, &child.task].map(|task| Arc::downgrade(&(task.clone() as Record)));
+        let tasks =
+            [&parent.task, &child.task].map(|task| Arc::downgrade(&(task.clone() as RawTask)));
         let end = |Made { handle, run, .. }| {
             drop(handle);
             finish(&run);
@@ -320,6 +288,6 @@ fn a_parent_and_child_that_end_together_free_both_records() {
         let other = thread::spawn(move || end(child));
         end(parent);
         other.join().unwrap();
-        assert_eq!(records.map(|record| record.strong_count()), [0, 0]);
+        assert_eq!(tasks.map(|task| task.strong_count()), [0, 0]);
     });
 }

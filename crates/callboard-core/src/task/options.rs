@@ -6,8 +6,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::remote::Gate;
-use super::tripwire::Tripwire;
+use super::TaskHandle;
+use super::links::Links;
+use super::spawn::{spawn_async, spawn_sync};
+use super::state::Initial;
 use crate::util::fits_a_timer;
 
 /// Options for a task, or through [`ActorRef::with`](crate::ActorRef::with), for actor calls.
@@ -24,13 +26,14 @@ use crate::util::fits_a_timer;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct TaskOptions {
-    pub(super) name: Option<Arc<str>>,
+    name: Option<Arc<str>>,
     timeout: Option<Duration>,
     deadline: Option<Instant>,
-    pub(super) tokens: Vec<CancellationToken>,
-    pub(crate) detached: bool,
-    pub(super) cancel_children: bool,
-    pub(super) gate: Option<Arc<dyn Gate>>,
+    tokens: Vec<CancellationToken>,
+    detached: bool,
+    cancel_children: bool,
+    #[cfg(feature = "wire")]
+    gate: Option<Arc<dyn super::remote::Gate>>,
 }
 
 impl TaskOptions {
@@ -74,7 +77,62 @@ impl TaskOptions {
         Self { cancel_children: true, ..self }
     }
 
-    pub(crate) fn gated(gate: Arc<dyn Gate>) -> Self {
+    /// [`spawn_task`](crate::spawn_task) with these options.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> TaskHandle<T> {
+        spawn_async(future, false, Some(self))
+    }
+
+    /// Like [`spawn`](Self::spawn), but an ordinary cancel never drops the future. It should watch
+    /// [`cancelled`](crate::context::cancelled) and return; its value is then discarded.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    pub fn spawn_cooperative<T: Send + 'static>(
+        &self,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> TaskHandle<T> {
+        spawn_async(future, true, Some(self))
+    }
+
+    /// [`spawn_blocking`](crate::spawn_blocking) with these options.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    pub fn spawn_blocking<T: Send + 'static>(
+        &self,
+        f: impl FnOnce() -> T + Send + 'static,
+    ) -> TaskHandle<T> {
+        spawn_sync(f, Some(self))
+    }
+
+    #[inline]
+    pub(crate) fn is_detached(&self) -> bool {
+        self.detached
+    }
+
+    #[inline]
+    pub(super) fn has_tokens(&self) -> bool {
+        !self.tokens.is_empty()
+    }
+
+    pub(super) fn given_name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    #[cfg(feature = "wire")]
+    pub(crate) fn gated(gate: Arc<dyn super::remote::Gate>) -> Self {
         Self { gate: Some(gate), ..Self::new() }
     }
 
@@ -88,13 +146,30 @@ impl TaskOptions {
             tokens: self.tokens,
             detached: self.detached || earlier.detached,
             cancel_children: self.cancel_children || earlier.cancel_children,
+            #[cfg(feature = "wire")]
             gate: self.gate.or_else(|| earlier.gate.clone()),
         }
     }
 
-    pub(super) fn tripwire(&self) -> Tripwire {
+    /// Writes them into a task that is being made.
+    #[inline]
+    pub(super) fn apply(&self, initial: &mut Initial, links: &mut Links) {
         let timeout = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let deadline = timeout.into_iter().chain(self.deadline).filter(fits_a_timer).min();
-        Tripwire { deadline, tokens: self.tokens.clone(), runtime: None }
+        if let Some(deadline) = timeout.into_iter().chain(self.deadline).filter(fits_a_timer).min()
+        {
+            links.set_deadline(deadline);
+            initial.has_deadline = true;
+        }
+        initial.is_limited |= initial.has_deadline || self.has_tokens();
+        if self.name.is_some() || self.has_tokens() || self.cancel_children {
+            let extras = links.make_extras();
+            (extras.name, extras.tokens) = (self.name.clone(), self.tokens.clone());
+            extras.cancels_children_on_exit = self.cancel_children;
+        }
+        #[cfg(feature = "wire")]
+        if let Some(gate) = &self.gate {
+            initial.is_limited |= gate.inherited_deadline().is_some();
+            links.make_extras().gate = Some(gate.clone());
+        }
     }
 }

@@ -1,65 +1,11 @@
 //! Untyped references to tasks.
 
-use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::TaskId;
-use super::record::Record;
-use super::state::REF;
-
-/// Where a task is in its life.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
-#[non_exhaustive]
-pub enum TaskState {
-    /// It was made by [`after`](crate::after), and its dependency has not ended.
-    WaitingForArgs,
-    /// Its actor is waiting for resources, starting or restarting.
-    WaitingForActor,
-    /// It is waiting for its turn.
-    Queued,
-    /// Its body has started.
-    Running,
-    /// It has been cancelled, and its body or cleanups have yet to end.
-    Cancelling,
-    /// It ended with a value.
-    Finished,
-    /// It ended with an error other than a cancel.
-    Failed,
-    /// It ended by a cancel or a deadline.
-    Cancelled,
-}
-
-impl TaskState {
-    /// Whether the task is over, so that its handle gives its result without waiting.
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
-    /// let task = callboard::spawn_task(std::future::pending::<()>());
-    /// assert!(!task.state().has_ended());
-    /// callboard::cancel(&task, true);
-    /// assert!(task.state().has_ended());
-    /// # }
-    /// ```
-    pub fn has_ended(self) -> bool {
-        matches!(self, Self::Finished | Self::Failed | Self::Cancelled)
-    }
-}
-
-impl fmt::Display for TaskState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::WaitingForArgs => "waiting for its arguments",
-            Self::WaitingForActor => "waiting for its actor",
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Cancelling => "cancelling",
-            Self::Finished => "finished",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        })
-    }
-}
+use super::state::Snapshot;
+use super::waits::{Node, reported};
+use super::{RawTask, tree, waiters};
+use crate::types::{TaskId, TaskState};
 
 /// Keeps [`AsTask`] to this crate's types.
 pub trait Sealed {
@@ -101,27 +47,27 @@ impl<T: AsTask> AsTask for &T {
 }
 
 /// Implements [`AsTask`] and `Debug`, and gives the type the same methods as its own. The closure
-/// leads from the type to its task's record.
+/// leads from the type to its `RawTask`.
 macro_rules! impl_as_task {
     ($name:ident $(<$t:ident>)?, |$this:ident| $task:expr) => {
         impl$(<$t>)? $name$(<$t>)? {
             /// The task's id.
-            pub fn id(&self) -> $crate::TaskId {
+            pub fn id(&self) -> $crate::types::TaskId {
                 let $this = self;
-                $task.id
+                $task.id()
             }
 
             /// The task's state at this moment.
-            pub fn state(&self) -> $crate::TaskState {
+            pub fn state(&self) -> $crate::types::TaskState {
                 let $this = self;
                 $task.public_state()
             }
 
             /// An untyped reference to the task.
             #[must_use]
-            pub fn task_ref(&self) -> $crate::TaskRef {
+            pub fn task_ref(&self) -> $crate::task::TaskRef {
                 let $this = self;
-                $crate::TaskRef::new(&$task)
+                $crate::task::TaskRef::new(&$task)
             }
 
             /// Waits until the task has ended: its body and cleanups are gone, and its handle has
@@ -131,7 +77,7 @@ macro_rules! impl_as_task {
             ///
             /// Dropping the future loses nothing.
             pub fn ended(&self) -> impl Future<Output = ()> + Send + use<$($t)?> {
-                self.task_ref().reached($crate::task::state::ENDED)
+                self.task_ref().into_ended()
             }
 
             /// Waits until the task and every descendant, shielded ones included, have ended.
@@ -140,7 +86,7 @@ macro_rules! impl_as_task {
             ///
             /// Dropping the future loses nothing.
             pub fn subtree_ended(&self) -> impl Future<Output = ()> + Send + use<$($t)?> {
-                self.task_ref().reached($crate::task::state::DONE)
+                self.task_ref().into_subtree_ended()
             }
         }
 
@@ -151,16 +97,16 @@ macro_rules! impl_as_task {
             }
         }
 
-        impl$(<$t>)? $crate::AsTask for $name$(<$t>)? {
-            fn id(&self) -> $crate::TaskId {
+        impl$(<$t>)? $crate::task::AsTask for $name$(<$t>)? {
+            fn id(&self) -> $crate::types::TaskId {
                 self.id()
             }
 
-            fn state(&self) -> $crate::TaskState {
+            fn state(&self) -> $crate::types::TaskState {
                 self.state()
             }
 
-            fn task_ref(&self) -> $crate::TaskRef {
+            fn task_ref(&self) -> $crate::task::TaskRef {
                 self.task_ref()
             }
         }
@@ -176,29 +122,39 @@ macro_rules! impl_as_task {
 pub(crate) use impl_as_task;
 
 /// A reference to a task, by which it can be cancelled or waited for, but which gives no result.
-pub struct TaskRef(Record);
+pub struct TaskRef(RawTask);
 
 impl_as_task!(TaskRef, |this| this.0);
 
 impl TaskRef {
-    pub(crate) fn new(task: &Record) -> Self {
-        task.state.add_ref();
+    pub(crate) fn new(task: &RawTask) -> Self {
+        task.state().add_ref();
         Self(task.clone())
     }
 
     /// A reference to a task that was found rather than held. One that has ended may already have
     /// been spliced out, so it gives none.
-    pub(crate) fn if_live(task: &Record) -> Option<Self> {
+    pub(crate) fn if_live(task: &RawTask) -> Option<Self> {
         Some(Self::new(task)).filter(|task| !task.0.has_ended())
     }
 
-    pub(crate) fn record(&self) -> &Record {
+    /// Likewise, if a cancel through it would still reach the task or its descendants.
+    pub(crate) fn if_in_tree(task: &RawTask) -> Option<Self> {
+        // The reference first, so that no splice follows the look, which is under the lock.
+        Some(Self::new(task))
+            .filter(|_| !task.has_ended() || !tree::children(task, |_| true).is_empty())
+    }
+
+    pub(crate) fn raw(&self) -> &RawTask {
         &self.0
     }
 
-    /// Waits until the task has `flag`, which is `ENDED` or `DONE`.
-    pub(crate) async fn reached(self, flag: u64) {
-        self.0.reached(flag).await;
+    pub(crate) async fn into_ended(self) {
+        reported(|| Node::Task(self.0.clone()), waiters::until(&self.0, Snapshot::has_ended)).await;
+    }
+
+    pub(crate) async fn into_subtree_ended(self) {
+        reported(|| Node::subtree(&self.0), waiters::until(&self.0, Snapshot::is_done)).await;
     }
 }
 
@@ -210,8 +166,8 @@ impl Clone for TaskRef {
 
 impl Drop for TaskRef {
     fn drop(&mut self) {
-        if self.0.state.release(REF).release_frees_it() {
-            self.0.tidy();
+        if self.0.state().release_ref().release_frees_it() {
+            tree::tidy(&self.0);
         }
     }
 }

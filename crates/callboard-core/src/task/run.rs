@@ -1,244 +1,303 @@
-//! Running a task's body.
-//!
-//! The steps are `start`, then `call` or `drive`, then `finish`. Afterwards the task has ended, or
-//! it was evicted for a retry and can start again. A runner that is dropped half way must `abort`.
+//! Running a task: every poll of every body and cleanup passes through [`Run::poll`].
 
-use std::future::poll_fn;
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::any::Any;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
 
-use super::frame::{Code, log_destructor};
-use super::record::{Body, Task};
-use super::state::{
-    CLEANUPS, COMMITTED, COOPERATIVE, ENDED, EVICTED, FAILING, KEEPS_INPUT, KEEPS_VALUE,
-    NO_CLEANUP, PARENT, SHIELDS, SWEEPS, TRIPWIRE, UNDONE, WATCHED,
-};
-use super::{Eviction, Failure, Frame};
-use crate::observe::OneLine;
-use crate::util::{BoxFuture, Panic};
+use super::current::Code;
+use super::discard::log_destructor;
+use super::state::{Eviction, Stop};
+use super::{Body, CurrentTask, Outcome, RawTask, Traits, cancel, effects, end, limits, shield};
+use crate::types::Failure;
+use crate::util::{BoxFuture, OneLine, Panic};
 
-impl Task<dyn Body> {
-    /// Marks the task as running. If it may not run, there are no further steps.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn start(self: &Arc<Self>) -> bool {
-        self.before_start();
-        let started = self.state.start();
-        if !started {
-            self.conclude();
-        }
-        started
+/// One attempt at a task. It belongs to no Tokio task, so any thread may poll it.
+#[derive(Default)]
+pub(crate) struct Run(Stage);
+
+#[derive(Default)]
+enum Stage {
+    #[default]
+    Queued,
+    Body(BodyFuture),
+    /// The body is gone, and this cleanup may be under way.
+    CleanUp(Option<BoxFuture<'static>>),
+}
+
+/// What came of a poll.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// The waker will be woken.
+    Pending,
+    /// The body is gone and cleanups are due. Poll again, with a waker that works.
+    CleanUp,
+    /// The task has ended, or was evicted and can be run afresh.
+    Over,
+}
+
+/// Whoever runs a task, and lends its body something.
+pub(crate) trait Owner {
+    /// Runs a body that is no future, or else makes the future. This is the user's code.
+    fn begin(&mut self, task: &RawTask) -> Option<BodyFuture> {
+        task.body().begin(&mut None)
     }
 
-    /// Runs a body, or the part of one that makes its future. A panic becomes the task's cause.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn call<R>(self: &Arc<Self>, body: impl FnOnce() -> R) -> Result<R, Panic> {
-        let result = self.frame(Code::Sync).enter(body).inspect_err(|panic| self.panicked(panic));
-        if !self.state.load().has(KEEPS_VALUE) {
-            self.look_at_tripwire();
-        }
-        result
+    /// The future has just been dropped, and nothing else has run since.
+    fn reclaim(&mut self) {}
+
+    /// The body is gone, and the handle has yet to resolve. Returns true if the task keeps its
+    /// value, but what it did has been put back.
+    fn conclude(&mut self, _task: &RawTask, _panic: Option<&Panic>) -> bool {
+        false
+    }
+}
+
+impl Owner for () {}
+
+impl Run {
+    #[inline]
+    pub(crate) fn has_begun(&self) -> bool {
+        !matches!(self.0, Stage::Queued)
     }
 
-    /// Polls an async body until it ends, panics or is interrupted, and then drops it. It has no
-    /// value if it was interrupted.
-    pub(crate) fn drive<'a, T>(
-        self: &'a Arc<Self>,
-        body: BoxFuture<'a, T>,
-    ) -> impl Future<Output = Result<Option<T>, Panic>> + use<'a, T> {
-        let mut body = Some(body);
-        let mut resumed = false;
-        poll_fn(move |cx| {
-            let future = body.as_mut().expect("polled after completion");
-            let result = std::task::ready!(self.poll_body(future, &mut resumed, cx));
-            let result = result.inspect_err(|panic| self.panicked(panic));
-            self.drop_shielded(body.take());
-            Poll::Ready(result)
-        })
-    }
-
-    fn poll_body<T>(
-        self: &Arc<Self>,
-        body: &mut BoxFuture<'_, T>,
-        resumed: &mut bool,
+    /// Takes the task as far as it can go. The first poll that is pending keeps `cx`'s waker for a
+    /// cancel to wake, so that must stay good.
+    #[inline(always)]
+    pub(crate) fn poll(
+        &mut self,
+        task: &RawTask,
+        owner: &mut impl Owner,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<Option<T>, Panic>> {
+    ) -> Step {
+        let traits = task.body().traits();
+        let is_first = match self.0 {
+            Stage::Queued if !start(task) => return Step::Over,
+            Stage::Queued => true,
+            Stage::Body(_) => false,
+            Stage::CleanUp(ref mut cleanup) => return clean_up(task, cleanup, cx),
+        };
         // A task that has started gets its first poll, so that `TaskError::started` is exact.
-        if *resumed {
-            self.look_at_tripwire();
-            if self.is_interrupted() {
-                return Poll::Ready(Ok(None));
+        if !is_first {
+            limits::check(task);
+        }
+        let mut polled = Ok(Poll::Pending);
+        if is_first || !is_interrupted(task, traits) {
+            let code = if traits.is_future { Code::Async } else { Code::Sync };
+            polled = CurrentTask::enter(task, code, traits.shields, || {
+                if is_first && let Some(future) = owner.begin(task) {
+                    self.0 = Stage::Body(future);
+                }
+                match &mut self.0 {
+                    Stage::Body(future) => future.as_mut().poll_into(task.body(), cx),
+                    _ => Poll::Ready(()),
+                }
+            });
+            if matches!(polled, Ok(Poll::Pending)) && keeps_waiting(task, traits, is_first, cx) {
+                return Step::Pending;
             }
         }
-        if let Poll::Ready(value) = self.frame(Code::Async).enter(|| body.as_mut().poll(cx))? {
-            return Poll::Ready(Ok(Some(value)));
+
+        if let Stage::Body(future) = std::mem::replace(&mut self.0, Stage::CleanUp(None)) {
+            // A call's future is an async block, which holds nothing once it has returned.
+            if traits.is_call && matches!(polled, Ok(Poll::Ready(()))) {
+                drop(future);
+            } else {
+                drop_as(task, future);
+            }
+            owner.reclaim();
         }
-        // One Tokio task polls the body from first to last, so its waker stays good until a cancel
-        // takes it.
-        if !std::mem::replace(resumed, true) || self.is_lingering() {
-            self.wake_on_cancel(cx);
+        if let Err(panic) = &polled {
+            panicked(task, panic);
         }
-        if self.is_interrupted() { Poll::Ready(Ok(None)) } else { Poll::Pending }
+        if !traits.is_future && !traits.keeps_value {
+            limits::check(task);
+        }
+        let is_undone = owner.conclude(task, polled.as_ref().err());
+        if finish(task, traits, is_undone) { Step::Over } else { Step::CleanUp }
     }
 
-    /// Runs the cleanups that are due, and ends the task.
-    pub(crate) async fn finish(self: &Arc<Self>) {
-        if !self.try_finish() {
-            self.clean_up().await;
-        }
+    /// Ends a task whose body somebody else has run. What is returned has cleanups to poll.
+    pub(super) fn finish(task: &RawTask) -> Option<Self> {
+        (!finish(task, task.body().traits(), false)).then_some(Self(Stage::CleanUp(None)))
     }
 
-    /// Ends the task, unless cleanups are due: then [`clean_up`](Self::clean_up) must follow.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn try_finish(self: &Arc<Self>) -> bool {
-        if self.state.load().any(SWEEPS | CLEANUPS | KEEPS_INPUT) && !self.let_go() {
+    /// Ends a task that nothing will poll again, because the runtime is being dropped.
+    #[cold]
+    pub(super) fn abort(&mut self, task: &RawTask) {
+        cancel::evict_all([(task.clone(), Eviction::FINAL)], &Failure::runtime_dropped());
+        if !task.load().is_committed() && !task.has_ended() {
+            task.body().discard_output();
+        }
+        while self.poll(task, &mut (), &mut Context::from_waker(Waker::noop())) != Step::Over {}
+    }
+}
+
+/// Marks the task as running. If it may not run, this ends it or rewinds it.
+#[inline(always)]
+pub(super) fn start(task: &RawTask) -> bool {
+    limits::check(task);
+    if task.load().has_extras() {
+        before_start(task);
+    }
+    task.state().start() || {
+        conclude(task);
+        false
+    }
+}
+
+/// Notes the time before the start, so that whoever finds that the task ran also finds when.
+#[inline(never)]
+fn before_start(task: &RawTask) {
+    #[cfg(feature = "wire")]
+    super::remote::pass_gate(task);
+    // A retry keeps the time of its first attempt.
+    if !task.load().has_run()
+        && !task.load().is_failing()
+        && let Some(waited) = task.with_extras(|extras| extras.stamp.as_mut()?.start())
+    {
+        waited.report();
+    }
+}
+
+/// Prepares a pending body to be woken. Returns false if it must be dropped instead.
+fn keeps_waiting(task: &RawTask, traits: Traits, is_first: bool, cx: &Context<'_>) -> bool {
+    // A cancel takes the waker, and one that the body outlives may be followed by another.
+    if is_first || task.load().is_failing() {
+        wake_on_cancel(task, cx);
+        limits::set_timer(task);
+    }
+    !is_interrupted(task, traits)
+}
+
+pub(super) fn wake_on_cancel(task: &RawTask, cx: &Context<'_>) {
+    let (waker, mut links) = (cx.waker().clone(), task.lock());
+    let _earlier = task.cancel_state(&mut links, |it| it.runner.replace(waker));
+    task.state().note_waker();
+    drop(links);
+}
+
+#[inline]
+fn is_interrupted(task: &RawTask, traits: Traits) -> bool {
+    let state = task.load();
+    state.is_evicted() || state.is_failing() && !traits.is_cooperative && !shield::is_open(task)
+}
+
+#[cold]
+pub(super) fn panicked(task: &RawTask, panic: &Panic) {
+    end::record_failure(task, Stop::Fail, &Failure::panicked(panic));
+    cancel::cancel_children(task, "panicked");
+}
+
+/// Ends a task whose body is gone. Returns false if cleanups must run first.
+#[inline(always)]
+fn finish(task: &RawTask, traits: Traits, is_undone: bool) -> bool {
+    let holds_more = task.load().has_extras() || traits.keeps_input;
+    (!holds_more || let_go(task, is_undone)) && (end::succeed(task) || try_fail(task))
+}
+
+/// Drops whatever a task that is about to succeed still holds, before its handle resolves. Returns
+/// false if cleanups are due all the same.
+#[inline(never)]
+fn let_go(task: &RawTask, is_undone: bool) -> bool {
+    cancel::cancel_leftovers(task);
+    if task.state().commit() {
+        if task.body().traits().keeps_input {
+            task.body().withdraw();
+        }
+        effects::run(task, !is_undone);
+        if is_undone && effects::has_cleanups_due(task) {
             return false;
         }
-        self.succeed() || self.try_fail()
+        effects::drop_all(task);
     }
+    true
+}
 
-    /// Drops whatever a task that is about to succeed still holds, before its handle resolves.
-    /// Returns false if cleanups are due all the same, because it was undone.
-    #[inline(never)]
-    fn let_go(self: &Arc<Self>) -> bool {
-        self.sweep();
-        if self.state.commit() {
-            self.body.withdraw();
-            let is_undone = self.state.load().has(UNDONE);
-            self.run_effects(!is_undone);
-            if is_undone && self.has_cleanups_due() {
-                return false;
-            }
-            self.drop_cleanups();
-        }
+#[cold]
+fn try_fail(task: &RawTask) -> bool {
+    task.body().discard_output();
+    effects::run(task, false);
+    !effects::has_cleanups_due(task) && {
+        conclude(task);
         true
     }
+}
 
-    #[cold]
-    fn try_fail(self: &Arc<Self>) -> bool {
-        self.body.discard_output();
-        self.run_effects(false);
-        let due = self.has_cleanups_due();
-        if !due {
-            self.conclude();
-        }
-        !due
-    }
-
-    /// Runs the cleanups, last registered first, and ends the task. Boxed, since it is rare.
-    pub(crate) fn clean_up(self: &Arc<Self>) -> BoxFuture<'_> {
-        Box::pin(async move {
-            while let Some(mut cleanup) = self.next_cleanup() {
-                poll_fn(|cx| self.poll_cleanup(&mut cleanup, cx)).await;
-                self.drop_shielded(cleanup);
+/// Runs the cleanups, last registered first, and then ends the task.
+#[cold]
+fn clean_up(
+    task: &RawTask,
+    current: &mut Option<BoxFuture<'static>>,
+    cx: &mut Context<'_>,
+) -> Step {
+    wake_on_cancel(task, cx);
+    while let Some(mut cleanup) = current.take().or_else(|| effects::next_cleanup(task)) {
+        if !task.load().skips_cleanups() {
+            match CurrentTask::enter(task, Code::Cleanup, true, || cleanup.as_mut().poll(cx)) {
+                Ok(Poll::Pending) => {
+                    *current = Some(cleanup);
+                    return Step::Pending;
+                }
+                Ok(Poll::Ready(())) => {}
+                Err(panic) => tracing::error!("a cleanup of {} {}", OneLine(task), OneLine(panic)),
             }
-            self.conclude();
-        })
-    }
-
-    fn poll_cleanup(
-        self: &Arc<Self>,
-        cleanup: &mut BoxFuture<'_>,
-        cx: &mut Context<'_>,
-    ) -> Poll<()> {
-        self.wake_on_cancel(cx);
-        if self.state.load().has(NO_CLEANUP) {
-            return Poll::Ready(());
         }
-        self.aside().enter(|| cleanup.as_mut().poll(cx)).unwrap_or_else(|panic| {
-            tracing::error!("a cleanup of {} {}", OneLine(self), OneLine(panic));
-            Poll::Ready(())
-        })
+        drop_as(task, cleanup);
     }
+    conclude(task);
+    // A task that was abandoned has ended long ago, and nothing else would drop the waker.
+    let _runner = task.cancel_state(&mut task.lock(), |it| it.runner.take());
+    Step::Over
+}
 
-    /// Ends a task that has taken no effect, or rewinds it for its retry.
-    #[cold]
-    fn conclude(self: &Arc<Self>) {
-        self.drop_cleanups();
-        if self.state.load().has(COMMITTED) {
-            self.succeed();
-        } else if !self.state.rewind() {
-            self.fail();
-        }
+/// Ends a task that has taken no effect, or rewinds it for its retry.
+#[cold]
+fn conclude(task: &RawTask) {
+    effects::drop_all(task);
+    if task.load().is_committed() {
+        end::succeed(task);
+    } else if !task.state().rewind() {
+        end::fail(task);
     }
+}
 
-    /// Fails a task whose runner is being dropped, which means that the runtime is.
-    pub(crate) fn abort(self: &Arc<Self>) {
-        if !self.has_ended() {
-            Self::evict_all([(self.clone(), Eviction::FINAL)], &Failure::runtime_dropped());
-            if !self.state.load().has(COMMITTED) {
-                self.body.discard_output();
-            }
-            self.conclude();
-        }
-        self.drop_cleanups();
+/// Drops `value` as the task's own code, inside a shield.
+pub(super) fn drop_as<T>(task: &RawTask, value: T) {
+    log_destructor(CurrentTask::enter(task, Code::Cleanup, true, || drop(value)));
+}
+
+/// An async body, with the type of its output erased.
+pub(crate) type BodyFuture = Pin<Box<dyn PollInto>>;
+
+pub(crate) trait PollInto: Send {
+    /// Polls the future, and stores its output in `body`.
+    fn poll_into(self: Pin<&mut Self>, body: &dyn Body, cx: &mut Context<'_>) -> Poll<()>;
+}
+
+/// Boxes the future of a task whose body is a `B`.
+#[inline]
+pub(crate) fn erase<B: Outcome<F::Output>, F: Future + Send + 'static>(future: F) -> BodyFuture {
+    Box::pin(Erased { future, body: PhantomData::<fn(B)> })
+}
+
+pin_project_lite::pin_project! {
+    /// Not an async block, which would hold the future twice.
+    struct Erased<B, F> {
+        #[pin]
+        future: F,
+        body: PhantomData<fn(B)>,
     }
+}
 
-    /// Cancels what the task leaves running, if it asked for that.
-    pub(super) fn sweep(&self) {
-        if self.state.load().has(SWEEPS | PARENT) {
-            self.cancel_children("ended");
-        }
-    }
-
-    pub(super) fn wake_on_cancel(&self, cx: &Context<'_>) {
-        let waker = cx.waker().clone();
-        let _earlier = self.change_reins(&mut self.links.lock(), |it| it.runner.replace(waker));
-        self.state.set(WATCHED);
-    }
-
-    /// How often the task has gone back to its queue after it had started.
-    pub(crate) fn retries(&self) -> u32 {
-        self.links.lock().any_extras().map_or(0, |extras| extras.retries)
-    }
-
-    pub(crate) fn count_retry(&self) {
-        let mut links = self.links.lock();
-        links.extras().retries = links.extras().retries.saturating_add(1);
-    }
-
-    /// Whether the body has been cancelled, and runs on.
-    fn is_lingering(&self) -> bool {
-        self.state.load().has(FAILING) && !self.is_interrupted()
-    }
-
-    fn is_interrupted(&self) -> bool {
-        let state = self.state.load();
-        state.has(EVICTED) || state.has(FAILING) && !state.has(COOPERATIVE) && !self.in_shield()
-    }
-
+impl<B: Outcome<F::Output>, F: Future + Send> PollInto for Erased<B, F> {
     #[inline]
-    fn look_at_tripwire(self: &Arc<Self>) {
-        if self.state.load().has(TRIPWIRE) {
-            self.check_tripwire();
-        }
-    }
-
-    #[cold]
-    fn panicked(&self, panic: &Panic) {
-        self.record_failure(&Failure::panicked(panic), ENDED);
-        self.cancel_children("panicked");
-    }
-
-    pub(super) fn drop_cleanups(self: &Arc<Self>) {
-        if self.state.load().has(CLEANUPS) {
-            self.run_effects(false);
-            while let Some(cleanup) = self.next_cleanup() {
-                self.drop_shielded(cleanup);
-            }
-        }
-    }
-
-    pub(super) fn drop_shielded<T>(self: &Arc<Self>, value: T) {
-        log_destructor(self.aside().enter(|| drop(value)));
-    }
-
-    #[inline]
-    fn frame(self: &Arc<Self>, code: Code) -> Frame<'_> {
-        Frame { task: self, code, shielded: self.state.load().has(SHIELDS) }
-    }
-
-    /// The frame of the task's destructors and cleanups.
-    pub(super) fn aside(self: &Arc<Self>) -> Frame<'_> {
-        Frame { task: self, code: Code::Aside, shielded: true }
+    fn poll_into(self: Pin<&mut Self>, body: &dyn Body, cx: &mut Context<'_>) -> Poll<()> {
+        let output = ready!(self.project().future.poll(cx));
+        (body as &dyn Any)
+            .downcast_ref::<B>()
+            .expect("a future has its own body")
+            .set_output(output);
+        Poll::Ready(())
     }
 }

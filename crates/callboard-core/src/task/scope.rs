@@ -7,17 +7,14 @@
 use std::sync::Arc;
 use std::{fmt, mem};
 
-use super::record::Record;
-use super::state::{DONE, ENDED, SCOPED};
-use super::{Failure, Frame, TaskErrorKind, TaskOptions, TaskRef, cancel_all};
-use crate::sync::Mutex;
-use crate::util::Panic;
-
-scoped_tls::scoped_thread_local!(static STARTING: Arc<Scope>);
+use super::cancel::cancel_all;
+use super::current::Code;
+use super::{CurrentTask, RawTask, TaskOptions, TaskRef};
+use crate::types::{ActorId, Failure, TaskErrorKind};
+use crate::util::sync::Mutex;
 
 pub(crate) struct Scope {
-    /// The number of the actor that was started.
-    actor: u64,
+    actor: ActorId,
     /// `None` once the scope has ended.
     members: Mutex<Option<Vec<Member>>>,
 }
@@ -34,68 +31,55 @@ enum Member {
 pub(crate) trait Scoped: Send + Sync {
     fn is_over(&self) -> bool;
 
-    fn end(&self);
+    /// The state `is_last` if no other follows.
+    fn end(&self, is_last: bool);
 }
 
 impl Scope {
-    pub(crate) fn new(actor: u64) -> Arc<Self> {
+    pub(crate) fn new(actor: ActorId) -> Arc<Self> {
         Arc::new(Self { actor, members: Mutex::new(Some(Vec::new())) })
-    }
-
-    /// Runs a factory's or a start hook's code.
-    pub(crate) fn enter<R>(self: &Arc<Self>, code: impl FnOnce() -> R) -> Result<R, Panic> {
-        STARTING.set(self, || Frame::enter_start(code))
     }
 
     /// The scope that gets what the running code makes with `options`.
     #[inline]
     pub(crate) fn current(options: Option<&TaskOptions>) -> Option<Arc<Self>> {
-        if !Frame::is_scoped() || options.is_some_and(|options| options.detached) {
+        if !CurrentTask::is_scoped() || options.is_some_and(TaskOptions::is_detached) {
             return None;
         }
-        match Frame::current_task() {
-            Some(task) => task.links.lock().extras().scope.clone(),
-            None => Some(STARTING.with(Arc::clone)),
-        }
+        CurrentTask::with_waiter(|task| task.with_extras(|extras| extras.scope.clone()))?
     }
 
     /// The scope of the start whose own code is running.
     pub(crate) fn starting() -> Option<Arc<Self>> {
-        Self::current(None).filter(|_| Frame::current_task().is_none())
+        Self::current(None).filter(|_| CurrentTask::code() == Code::Hook)
     }
 
     pub(crate) fn has_ended(&self) -> bool {
         self.members.lock().is_none()
     }
 
-    /// The number of the actor that was started.
-    pub(crate) fn actor(&self) -> u64 {
+    /// The actor that was started.
+    pub(crate) fn actor(&self) -> ActorId {
         self.actor
     }
 
     /// Takes in a newborn task, which is a call if it has a `callee`.
     #[cold]
-    pub(crate) fn adopt(self: Arc<Self>, task: &Record, callee: Option<u64>) {
+    pub(super) fn adopt(self: Arc<Self>, task: &RawTask, callee: Option<ActorId>) {
         let is_own = callee.is_none_or(|callee| callee == self.actor);
         // Any other is reached through its parent.
-        if Frame::current_task().is_none() {
+        if CurrentTask::code() == Code::Hook {
             self.add(if is_own { Member::Own } else { Member::Sent }(TaskRef::new(task)));
         }
         if is_own {
-            self.pass_to(task);
+            task.with_extras(|extras| extras.scope = Some(self));
         }
-    }
-
-    /// Makes this the scope of `task`'s code.
-    pub(super) fn pass_to(self: Arc<Self>, task: &Record) {
-        task.links.lock().extras().scope = Some(self);
-        task.state.set(SCOPED);
     }
 
     /// Ends `member` with the scope, or now if that has ended.
     pub(crate) fn keep(&self, member: Arc<dyn Scoped>) {
         if !self.add(Member::Other(member.clone())) {
-            member.end();
+            member.end(false);
         }
     }
 
@@ -114,22 +98,23 @@ impl Scope {
 
     /// Cancels what is left, and returns the tasks that are about to end for that reason.
     ///
-    /// After an `orderly` end, calls to other actors are spared: they are messages already sent.
-    pub(crate) fn end(&self, orderly: bool) -> Vec<TaskRef> {
+    /// If the state was the last and did not fail, calls to other actors are spared: they are
+    /// messages already sent.
+    pub(crate) fn end(&self, is_last: bool, has_failed: bool) -> Vec<TaskRef> {
         let members = mem::take(&mut *self.members.lock());
         let mut roots = Vec::new();
         for member in members.into_iter().flatten().filter(|member| !member.is_over()) {
             match member {
-                Member::Sent(_) if orderly => {}
+                Member::Sent(_) if is_last && !has_failed => {}
                 Member::Own(task) | Member::Sent(task) => roots.push(task),
-                Member::Other(other) => other.end(),
+                Member::Other(other) => other.end(is_last),
             }
         }
         if !roots.is_empty() {
             let reason = "the actor's state whose start made it has ended".to_owned();
             cancel_all(roots.clone(), &Failure::new(TaskErrorKind::Cancelled, reason));
         }
-        roots.retain(|task| task.record().is_cancelled());
+        roots.retain(|task| task.raw().load().is_cancelled());
         roots
     }
 }
@@ -137,8 +122,8 @@ impl Scope {
 impl Member {
     fn is_over(&self) -> bool {
         match self {
-            Self::Own(task) => task.record().state.load().has(DONE),
-            Self::Sent(call) => call.record().state.load().has(ENDED),
+            Self::Own(task) => task.raw().load().is_done(),
+            Self::Sent(call) => call.raw().has_ended(),
             Self::Other(other) => other.is_over(),
         }
     }

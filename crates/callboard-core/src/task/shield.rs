@@ -3,11 +3,7 @@
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 
-use super::Frame;
-use super::record::{Body, Record, Task};
-use super::state::{
-    ATOMIC, COMMITTED, COOPERATIVE, ENDED, FAILING, SECTIONS, SHIELDS, STARTED, SYNC,
-};
+use super::{CurrentTask, RawTask};
 
 /// Runs `section` to its end, even if the current task is cancelled meanwhile.
 ///
@@ -38,55 +34,47 @@ use super::state::{
 /// # }
 /// ```
 pub async fn shield<R>(section: impl AsyncFnOnce() -> R) -> R {
-    let open = Frame::current_task().map(Open::new);
+    let open = CurrentTask::get().map(Open::new);
     // Asked after opening: a cancel that comes later finds the section open.
-    #[expect(clippy::redundant_closure_for_method_calls, reason = "the path fixes a lifetime")]
-    if Frame::current_is(|frame| frame.is_doomed()) {
+    if CurrentTask::is_doomed() {
         drop(open);
         return pending().await;
     }
     // Inside a block, so that a plain closure's own code is shielded too.
     let mut section = pin!(async move { section().await });
     // For one poll at a time, so as not to shield what a `join!` runs beside the section.
-    poll_fn(|cx| Frame::shielding(|| section.as_mut().poll(cx))).await
+    poll_fn(|cx| CurrentTask::shielding(|| section.as_mut().poll(cx))).await
 }
 
 /// Holds back the task's interruption from the section's first poll to its last.
-struct Open(Record);
+struct Open(RawTask);
 
 impl Open {
-    fn new(task: Record) -> Self {
-        let mut links = task.links.lock();
-        links.extras().shields += 1;
-        task.state.set(SECTIONS);
-        drop(links);
+    fn new(task: RawTask) -> Self {
+        task.with_extras(|extras| extras.shields += 1);
         Self(task)
     }
 }
 
 impl Drop for Open {
     fn drop(&mut self) {
-        let mut links = self.0.links.lock();
-        links.extras().shields -= 1;
+        let (task, mut links) = (&self.0, self.0.lock());
+        task.extras(&mut links).shields -= 1;
         // The section may have been moved out of the body, which then has no other reason to wake.
-        let is_failing = self.0.state.load().has(FAILING);
-        let runner = is_failing.then(|| self.0.take_runner(&mut links)).flatten();
+        let runner =
+            task.cancel_state(&mut links, |it| it.runner.take_if(|_| task.load().is_failing()));
         drop(links);
-        if let Some(runner) = runner {
-            runner.wake();
-        }
+        runner.into_iter().for_each(std::task::Waker::wake);
     }
 }
 
-impl Task<dyn Body> {
-    /// Whether its body is running, and counts on not being dropped where it is. It takes no lock.
-    pub(crate) fn is_protected(&self) -> bool {
-        let state = self.state.load();
-        state.only(STARTED | ENDED | COMMITTED | ATOMIC | SYNC) == STARTED
-            && state.any(SHIELDS | COOPERATIVE | SECTIONS)
-    }
+pub(super) fn is_open(task: &RawTask) -> bool {
+    task.if_extras(|extras| extras.shields > 0) == Some(true)
+}
 
-    pub(super) fn in_shield(&self) -> bool {
-        self.state.load().has(SECTIONS) && self.links.lock().extras().shields > 0
-    }
+/// Whether the task's body is running, and counts on not being dropped where it is.
+pub(crate) fn is_protected(task: &RawTask) -> bool {
+    let (state, traits) = (task.load(), task.body().traits());
+    let is_running = state.has_started() && !state.has_ended() && !state.is_committed();
+    is_running && traits.is_future && (traits.shields || traits.is_cooperative || is_open(task))
 }

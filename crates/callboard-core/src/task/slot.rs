@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::discard;
-use crate::sync::Mutex;
+use crate::util::sync::Mutex;
 
 /// The state word decides who may use a slot, so its lock is all but never contended. That is why a
 /// body can [`run`](Self::run) with the lock held: the only other comer, an eviction, does not wait.
@@ -31,11 +31,13 @@ impl<I: 'static, T: 'static> Slot<I, T> {
         }
     }
 
+    #[inline]
     pub(crate) fn take_input(&self) -> Option<I> {
         self.0.lock().take_input()
     }
 
     /// Puts back the input that was taken.
+    #[cfg(feature = "wire")]
     pub(crate) fn set_input(&self, input: Option<I>) {
         *self.0.lock() = input.map_or(Stage::Empty, Stage::Input);
     }

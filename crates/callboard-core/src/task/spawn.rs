@@ -1,15 +1,21 @@
-//! Tasks that belong to no actor. Each has a Tokio task, or a blocking thread, to itself.
+//! Tasks that belong to no actor. Each has a Tokio task, or a thread, to itself.
 
-use std::any::Any;
+use std::future::{pending, poll_fn};
 use std::sync::{Arc, mpsc};
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
-use super::record::{Body, Outcome, Record};
-use super::state::{BLOCKING, COOPERATIVE, SYNC};
-use super::{Birth, Failure, Host, Reins, Slot, TaskErrorKind, TaskHandle, TaskOptions, TaskState};
-use crate::sharded::Key;
-use crate::sync::Mutex;
-use crate::util::BoxFuture;
+use super::create::{NewTask, announce};
+use super::links::CancelState;
+use super::state::{Eviction, Stop};
+use super::{
+    Body, BodyFuture, CurrentTask, Outcome, RawTask, Run, Slot, Step, TaskHandle, TaskOptions,
+    Traits, cancel, end, erase, limits,
+};
+use crate::runtime::{Registry, RuntimeContext};
+use crate::types::{Failure, State, TaskError, TaskErrorKind, TaskState};
+use crate::util::sharded::{Key, Sharded};
+use crate::util::sync::Mutex;
 
 /// Runs `future` as a task: a child of the current one, if there is one.
 ///
@@ -28,7 +34,7 @@ use crate::util::BoxFuture;
 pub fn spawn_task<T: Send + 'static>(
     future: impl Future<Output = T> + Send + 'static,
 ) -> TaskHandle<T> {
-    spawn_async(Box::pin(future), 0, None)
+    spawn_async(future, false, None)
 }
 
 /// Runs `f` as a task on Tokio's blocking pool.
@@ -44,78 +50,30 @@ pub fn spawn_blocking<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static)
     spawn_sync(f, None)
 }
 
-impl TaskOptions {
-    /// [`spawn_task`] with these options.
-    ///
-    /// # Panics
-    ///
-    /// Outside a Tokio runtime.
-    #[track_caller]
-    pub fn spawn<T: Send + 'static>(
-        &self,
-        future: impl Future<Output = T> + Send + 'static,
-    ) -> TaskHandle<T> {
-        spawn_async(Box::pin(future), 0, Some(self))
-    }
-
-    /// Like [`spawn`](Self::spawn), but an ordinary cancel never drops the future. It should watch
-    /// [`cancelled`](crate::context::cancelled) and return; its value is then discarded.
-    ///
-    /// # Panics
-    ///
-    /// Outside a Tokio runtime.
-    #[track_caller]
-    pub fn spawn_cooperative<T: Send + 'static>(
-        &self,
-        future: impl Future<Output = T> + Send + 'static,
-    ) -> TaskHandle<T> {
-        spawn_async(Box::pin(future), COOPERATIVE, Some(self))
-    }
-
-    /// [`spawn_blocking`] with these options.
-    ///
-    /// # Panics
-    ///
-    /// Outside a Tokio runtime.
-    #[track_caller]
-    pub fn spawn_blocking<T: Send + 'static>(
-        &self,
-        f: impl FnOnce() -> T + Send + 'static,
-    ) -> TaskHandle<T> {
-        spawn_sync(f, Some(self))
-    }
-}
-
 #[track_caller]
-fn spawn_async<T: Send + 'static>(
-    future: BoxFuture<'static, T>,
-    flags: u64,
+pub(super) fn spawn_async<F>(
+    future: F,
+    is_cooperative: bool,
     options: Option<&TaskOptions>,
-) -> TaskHandle<T> {
-    let (job, handle) = Job::new(Role::Async, future, flags, options);
-    job.spawn(|job| async move {
-        let task = job.task();
-        if task.start() {
-            let slot = job.slot::<BoxFuture<'static, T>, T>();
-            if let Some(future) = slot.take_input()
-                && let Ok(Some(value)) = task.drive(future).await
-            {
-                slot.set_output(value);
-            }
-            task.finish().await;
-        }
-    });
+) -> TaskHandle<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let input = erase::<Spawned<BodyFuture, F::Output>, F>(future);
+    let (job, handle) =
+        Job::new(if is_cooperative { Role::Cooperative } else { Role::Async }, input, options);
+    job.spawn();
     handle
 }
 
 #[track_caller]
-fn spawn_sync<F, T>(f: F, options: Option<&TaskOptions>) -> TaskHandle<T>
+pub(super) fn spawn_sync<F, T>(f: F, options: Option<&TaskOptions>) -> TaskHandle<T>
 where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
-    let (job, handle) = Job::new(Role::Blocking, f, SYNC | BLOCKING, options);
-    job.host.clone().runtime.spawn_blocking(move || job.run_sync::<F, T>());
+    let (job, handle) = Job::new(Role::Blocking, Blocking(f), options);
+    job.runtime().clone().handle().spawn_blocking(move || job.run_here());
     handle
 }
 
@@ -131,15 +89,15 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
-    let (job, handle) = Job::new(Role::Blocking, f, SYNC | BLOCKING, Some(options));
+    let (job, handle) = Job::new(Role::Blocking, Blocking(f), Some(options));
     // Sent afterwards, so that it is still here to be failed if there is no thread.
     let (give, take) = mpsc::channel::<Job>();
-    let counted = job.host.count_as_blocking();
+    let counted = job.runtime().count_as_blocking();
     let spawned = thread::Builder::new().spawn(move || {
         if let Ok(job) = take.recv() {
-            let runtime = job.host.runtime.clone();
+            let runtime = job.runtime().handle().clone();
             let _runtime = runtime.enter();
-            job.run_sync::<F, T>();
+            job.run_here();
         }
         drop(counted);
     });
@@ -147,116 +105,220 @@ where
         Ok(_) => drop(give.send(job)),
         Err(error) => {
             let detail = format!("the OS gave it no thread: {error}");
-            job.task.reject(&Failure::caused_by(TaskErrorKind::Panicked, detail, error));
+            end::reject(job.task(), &Failure::caused_by(TaskErrorKind::Panicked, detail, error));
         }
     }
     handle
 }
 
-/// The duty to run a task, which is listed with its host meanwhile. If the duty is dropped undone,
-/// the runtime is going away, and the task fails with that cause.
+/// Like [`TaskOptions::spawn`], but an `Err` fails the task, with that error's kind and with the
+/// error as its source.
+#[track_caller]
+pub(crate) fn spawn_fallible<T: Send + 'static>(
+    options: &TaskOptions,
+    future: impl Future<Output = Result<T, TaskError>> + Send + 'static,
+) -> TaskHandle<T> {
+    options.spawn(async move {
+        let error = match future.await {
+            Ok(value) => return value,
+            Err(error) => error,
+        };
+        let failure = Failure::caused_by(error.kind(), error.to_string(), error);
+        CurrentTask::with(|task| end::record_failure(task, Stop::Fail, &failure));
+        // A failing body is dropped at its next await.
+        pending().await
+    })
+}
+
+pub(super) fn finished<T: Send + 'static>(value: T) -> TaskHandle<T> {
+    let body = Spawned::<BodyFuture, T>::new(Role::Async, None, None);
+    body.set_output(value);
+    let handle = TaskHandle::new(NewTask::below(None, false).with_body(body));
+    end::end_as(handle.raw(), None, true);
+    handle
+}
+
+/// The live tasks of one runtime that belong to no actor.
+#[derive(Default)]
+pub(crate) struct Spawns(Sharded<RawTask>);
+
+impl Spawns {
+    pub(crate) fn list(runtime: &RuntimeContext) -> Vec<RawTask> {
+        runtime.registry::<Self>().0.to_vec()
+    }
+}
+
+impl Registry for Spawns {
+    fn index() -> usize {
+        0
+    }
+
+    fn end_all(&self) {
+        let tasks = self.0.to_vec().into_iter().map(|task| (task, Eviction::FINAL));
+        cancel::evict_all(tasks, &Failure::runtime_dropped());
+    }
+}
+
+/// The duty to run a task, which is listed meanwhile. If the duty is dropped undone, the runtime is
+/// going away, and the task fails with that cause.
 pub(super) struct Job {
-    task: Record,
-    host: Arc<Host>,
+    task: RawTask,
     key: Key,
+    /// `None` once it is over.
+    run: Option<Run>,
 }
 
 impl Job {
     #[track_caller]
-    pub(super) fn new<I: Send + 'static, T: Send + 'static>(
+    pub(super) fn new<I: Input<T>, T: Send + 'static>(
         role: Role,
         input: I,
-        flags: u64,
         options: Option<&TaskOptions>,
     ) -> (Self, TaskHandle<T>) {
-        let host = Host::current();
-        let body = Spawned::<I, T> { role, reins: Mutex::default(), slot: Slot::new(Some(input)) };
-        let handle = TaskHandle::new(Birth::new(body.name(), flags, options, &host).deliver(body));
-        handle.task.announce(options, &host, None);
-        let (key, task) = host.tasks.insert_with(|_| handle.task.clone());
-        if !host.accepts() {
-            task.reject(&Failure::shutting_down());
+        let runtime = RuntimeContext::current();
+        let new = NewTask::new(role.name(), options, &runtime);
+        let handle = TaskHandle::new(new.with_body(Spawned::new(role, Some(input), Some(runtime))));
+        (Self::list(handle.raw().clone(), options), handle)
+    }
+
+    fn list(task: RawTask, options: Option<&TaskOptions>) -> Self {
+        announce(&task, options, None);
+        limits::set_timer(&task);
+        let runtime = task.body().runtime().expect("a job has a runtime");
+        let key = runtime.registry::<Spawns>().0.insert(task.clone());
+        if !CurrentTask::may_submit(runtime) {
+            end::reject(&task, &Failure::shutting_down());
         }
-        (Self { task, host, key }, handle)
+        Self { task, key, run: Some(Run::default()) }
     }
 
-    /// Hands the job to a Tokio task.
-    pub(super) fn spawn<F: Future<Output = ()> + Send + 'static>(
-        self,
-        run: impl FnOnce(Self) -> F,
-    ) {
-        self.host.clone().runtime.spawn(run(self));
+    pub(super) fn task(&self) -> &RawTask {
+        &self.task
     }
 
-    fn run_sync<F: FnOnce() -> T + 'static, T: 'static>(self) {
-        let task = self.task();
-        if task.start() {
-            // A panic has been recorded as the task's cause.
-            let _ = task.call(|| self.slot::<F, T>().run(|f| f.map(|f| f())));
-            if !task.try_finish() {
-                self.spawn(|job| async move { job.task().clean_up().await });
+    pub(super) fn runtime(&self) -> &Arc<RuntimeContext> {
+        self.task.body().runtime().expect("a job has a runtime")
+    }
+
+    fn spawn(mut self) {
+        self.runtime().handle().clone().spawn(poll_fn(move |cx| self.poll(cx)));
+    }
+
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
+            match self.step(cx) {
+                Step::Pending => return Poll::Pending,
+                Step::CleanUp => {}
+                Step::Over => return Poll::Ready(()),
             }
         }
     }
 
-    pub(super) fn task(&self) -> &Record {
-        &self.task
+    /// Runs a body that is no future. Its cleanups get a Tokio task.
+    fn run_here(mut self) {
+        if self.step(&mut Context::from_waker(Waker::noop())) != Step::Over {
+            self.spawn();
+        }
     }
 
-    pub(super) fn host(&self) -> &Host {
-        &self.host
+    fn step(&mut self, cx: &mut Context<'_>) -> Step {
+        let step = self.run.as_mut().map_or(Step::Over, |run| run.poll(&self.task, &mut (), cx));
+        self.run.take_if(|_| step == Step::Over);
+        step
     }
 
-    /// The slot, given the types that the job was made with.
-    pub(super) fn slot<I: 'static, T: 'static>(&self) -> &Slot<I, T> {
-        let body: &dyn Any = &self.task.body;
-        &body.downcast_ref::<Spawned<I, T>>().expect("the types are the job's own").slot
+    /// For a job whose owner has run the body itself: says what is left to do, if anything is.
+    pub(super) fn set_run(&mut self, run: Option<Run>) {
+        self.run = run;
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.task.abort();
-        self.host.tasks.remove(self.key);
+        if let Some(run) = &mut self.run {
+            run.abort(&self.task);
+        }
+        self.runtime().registry::<Spawns>().0.remove(self.key);
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Async,
+    Cooperative,
     Blocking,
     After,
 }
 
-/// The input stays in the record until the task starts, so that a cancel can drop it at once.
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Async | Self::Cooperative => "task",
+            Self::Blocking => "blocking task",
+            Self::After => "after",
+        }
+    }
+}
+
+/// What a task that gives a `T` is spawned with.
+pub(super) trait Input<T>: Sized + Send + 'static {
+    fn begin(slot: &Slot<Self, T>) -> Option<BodyFuture>;
+}
+
+impl<T: 'static> Input<T> for BodyFuture {
+    fn begin(slot: &Slot<Self, T>) -> Option<BodyFuture> {
+        slot.take_input()
+    }
+}
+
+struct Blocking<F>(F);
+
+impl<F: FnOnce() -> T + Send + 'static, T: 'static> Input<T> for Blocking<F> {
+    fn begin(slot: &Slot<Self, T>) -> Option<BodyFuture> {
+        slot.run(|f| f.map(|f| f.0()));
+        None
+    }
+}
+
+/// The input stays here until the task starts, so that a cancel can drop it at once.
 pub(super) struct Spawned<I, T> {
     role: Role,
-    reins: Mutex<Reins>,
+    runtime: Option<Arc<RuntimeContext>>,
+    cancel: Mutex<CancelState>,
     slot: Slot<I, T>,
 }
 
-impl<T: 'static> Spawned<(), T> {
-    pub(super) fn finished(value: T) -> Self {
-        let slot = Slot::new(None);
-        slot.set_output(value);
-        Self { role: Role::Async, reins: Mutex::default(), slot }
+impl<I: 'static, T: 'static> Spawned<I, T> {
+    fn new(role: Role, input: Option<I>, runtime: Option<Arc<RuntimeContext>>) -> Self {
+        Self { role, runtime, cancel: Mutex::default(), slot: Slot::new(input) }
+    }
+
+    pub(super) fn slot(&self) -> &Slot<I, T> {
+        &self.slot
     }
 }
 
-impl<I: Send + 'static, T: Send + 'static> Body for Spawned<I, T> {
+impl<I: Input<T>, T: Send + 'static> Body for Spawned<I, T> {
     fn name(&self) -> &'static str {
-        match self.role {
-            Role::Async => "task",
-            Role::Blocking => "blocking task",
-            Role::After => "after",
-        }
+        self.role.name()
+    }
+
+    fn traits(&self) -> Traits {
+        // The inner call of an `after` decides how a cancel ends.
+        let is_cooperative = matches!(self.role, Role::Cooperative | Role::After);
+        Traits { is_future: self.role != Role::Blocking, is_cooperative, ..Traits::default() }
+    }
+
+    fn runtime(&self) -> Option<&Arc<RuntimeContext>> {
+        self.runtime.as_ref()
+    }
+
+    fn begin(&self, _: &mut Option<State>) -> Option<BodyFuture> {
+        I::begin(&self.slot)
     }
 
     fn waiting(&self) -> TaskState {
-        match self.role {
-            Role::Async | Role::Blocking => TaskState::Queued,
-            Role::After => TaskState::WaitingForArgs,
-        }
+        if self.role == Role::After { TaskState::WaitingForArgs } else { TaskState::Queued }
     }
 
     fn withdraw(&self) {
@@ -267,13 +329,17 @@ impl<I: Send + 'static, T: Send + 'static> Body for Spawned<I, T> {
         self.slot.discard_output();
     }
 
-    fn reins(&self) -> Option<&Mutex<Reins>> {
-        Some(&self.reins)
+    fn cancel_state(&self) -> Option<&Mutex<CancelState>> {
+        Some(&self.cancel)
     }
 }
 
-impl<I: Send + 'static, T: Send + 'static> Outcome<T> for Spawned<I, T> {
+impl<I: Input<T>, T: Send + 'static> Outcome<T> for Spawned<I, T> {
     fn take_output(&self) -> Option<T> {
         self.slot.take_output()
+    }
+
+    fn set_output(&self, output: T) {
+        self.slot.set_output(output);
     }
 }

@@ -1,285 +1,437 @@
 //! A task's state machine: one atomic word of flags, with a count of references above them.
 //!
-//! What cannot occur:
+//! ```text
+//!            start              commit               succeed
+//! queued ───────────> running ──────────> committed ─────────> ended ────> done
+//!  │  ^                │  │                                      ^    (no live descendant)
+//!  │  └──── rewind ────│─ evicted, to be retried                 │
+//!  │                   v                                         │
+//!  └──── stop ────> failing ───────────── fail ──────────────────┘
+//! ```
 //!
-//! 1. [`STARTED`] is never set on a task that is [`FAILING`] or [`EVICTED`]. So of a start and a
-//!    cancel exactly one comes first, and both sides learn which.
-//! 2. A task never ends with its value while it is [`FAILING`] or [`EVICTED`].
-//! 3. [`ENDED`] is set once, and [`FAILING`] does not change afterwards.
-//! 4. [`DONE`] is never set without [`ENDED`].
+//! 1. A task that is failing or evicted never starts. So of a start and a cancel exactly one comes
+//!    first, and both sides learn which.
+//! 2. A task that is failing or evicted never commits or succeeds, and one that has committed never
+//!    fails.
+//! 3. A task ends once, and whether it failed does not change afterwards.
 //!
-//! [`FAILING`] and the two marks are set only under the task's lock, together with their cause, so
-//! whoever sees one and then takes the lock finds the cause. Every change is `AcqRel` and every load
-//! is `Acquire`: seeing [`ENDED`] is seeing all that the body did.
+//! [`State::stop`] is called only under the task's lock, together with the writing of its cause. So
+//! whoever sees its effect and then takes the lock finds the cause. Every change is at least
+//! `AcqRel` and every load is `Acquire`: to see that a task has ended is to see all that it did.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
 
-use crate::sync::AtomicU64;
+use super::Traits;
+use crate::util::sync::AtomicU64;
 
 // Progress.
-
-/// The body has begun. Cleared when a call goes back to its queue for a retry.
-pub(crate) const STARTED: u64 = 1 << 0;
-/// The body has begun at least once.
-pub(crate) const RAN: u64 = 1 << 1;
-/// A cause is recorded, and the task will end with it.
-pub(crate) const FAILING: u64 = 1 << 2;
-/// The body must stop, whatever protects it. Without [`FAILING`], it will run again.
-pub(crate) const EVICTED: u64 = 1 << 3;
-/// Cleanups are skipped, and one that is under way is dropped.
-pub(crate) const NO_CLEANUP: u64 = 1 << 4;
-/// The handle has resolved.
-pub(crate) const ENDED: u64 = 1 << 5;
-/// No live task is below this one, so its parent may forget it.
-pub(crate) const DONE: u64 = 1 << 6;
-/// Its body has returned, and nothing can fail it any more.
-pub(crate) const COMMITTED: u64 = 1 << 7;
-/// A cancel came, and did nothing because of [`KEEPS_VALUE`]. It still rules out a retry.
-pub(crate) const SPARED: u64 = 1 << 8;
-/// Its cause is a cancel or a deadline.
-pub(crate) const CANCELLED: u64 = 1 << 9;
-
+const STARTED: u64 = 1 << 0;
+const RAN: u64 = 1 << 1;
+const FAILING: u64 = 1 << 2;
+const CANCELLED: u64 = 1 << 3;
+const EVICTED: u64 = 1 << 4;
+const NO_CLEANUP: u64 = 1 << 5;
+/// A cancel came and did nothing, because the task keeps its value. It still rules out a retry.
+const SPARED: u64 = 1 << 6;
+const COMMITTED: u64 = 1 << 7;
+const ENDED: u64 = 1 << 8;
+const DONE: u64 = 1 << 9;
 // The tree.
-
-/// A recursive cancel has passed through: children are born cancelled.
-pub(crate) const CANCEL_BELOW: u64 = 1 << 10;
-/// That cancel was forced.
-pub(crate) const FORCE_BELOW: u64 = 1 << 11;
-/// That cancel is known to have done all its work below this task.
-pub(crate) const SETTLED: u64 = 1 << 12;
-/// No cancel from above reaches this task.
-pub(crate) const SHIELDED: u64 = 1 << 13;
-/// It has had a child.
-pub(crate) const PARENT: u64 = 1 << 14;
-/// Its parent counts it, and must be told when it is [`DONE`].
-pub(crate) const REPORTS: u64 = 1 << 15;
-/// A timer or a subscription made it, so it gives its actor no reason to go on.
-pub(crate) const ERRAND: u64 = 1 << 16;
-
-// Hints, which let the common task skip its lock.
-
-/// The typed handle still exists.
-pub(crate) const HANDLE: u64 = 1 << 17;
-/// Something under the lock must be woken or dropped when the task ends.
-pub(crate) const WATCHED: u64 = 1 << 18;
-/// It has registered a cleanup or an effect.
-pub(crate) const CLEANUPS: u64 = 1 << 19;
-/// It has a span.
-pub(crate) const TRACED: u64 = 1 << 20;
-/// It has a deadline or a `cancel_on` token of its own.
-pub(crate) const TRIPWIRE: u64 = 1 << 21;
-/// It, or an ancestor that could cancel it, had a deadline when it was born.
-pub(crate) const TIMED: u64 = 1 << 22;
-/// Likewise, for a `cancel_on` token.
-pub(crate) const TETHERED: u64 = 1 << 23;
-/// It has opened a `shield` section.
-pub(crate) const SECTIONS: u64 = 1 << 24;
-
-// Traits, chosen at birth.
-
-/// An ordinary cancel does nothing to it once it has started.
-pub(crate) const KEEPS_VALUE: u64 = 1 << 25;
-/// An ordinary cancel does not drop its body.
-pub(crate) const COOPERATIVE: u64 = 1 << 26;
-/// Its body is no future and cannot be dropped, so an eviction abandons it.
-pub(crate) const SYNC: u64 = 1 << 27;
-/// Its whole body is inside a shield.
-pub(crate) const SHIELDS: u64 = 1 << 28;
-/// A forced cancel is an ordinary one to it.
-pub(crate) const UNFORCIBLE: u64 = 1 << 29;
-/// Whoever awaits it may run it.
-pub(crate) const INLINE: u64 = 1 << 30;
-/// It keeps a copy of its input while it runs.
-pub(crate) const KEEPS_INPUT: u64 = 1 << 31;
-/// What it leaves running is cancelled when it ends.
-pub(crate) const SWEEPS: u64 = 1 << 32;
-/// Its body runs on the blocking pool.
-pub(crate) const BLOCKING: u64 = 1 << 33;
-/// It is timed, for the history or the metrics.
-pub(crate) const OBSERVED: u64 = 1 << 34;
-/// Its body runs on another node, to which every cancel is passed on once it has started.
-pub(crate) const RELAYS: u64 = 1 << 35;
-/// It must pass a gate to start.
-pub(crate) const GATED: u64 = 1 << 36;
-
-/// Whoever awaits the typed handle is its parent. Changed under the task's lock.
-pub(crate) const PARENT_AWAITS: u64 = 1 << 37;
-
-/// It has had many children at once. Set under the task's lock.
-pub(crate) const CROWDED: u64 = 1 << 38;
-
-/// It takes effect on what it is lent whole or not at all.
-pub(crate) const ATOMIC: u64 = 1 << 39;
-/// It is atomic and returned an `Err`, so it ends with its value and without its effects.
-pub(crate) const UNDONE: u64 = 1 << 40;
-/// It belongs to the [`Scope`](super::Scope) in its extras.
-pub(crate) const SCOPED: u64 = 1 << 41;
-/// It is an errand that an ending actor took for the sake of earlier calls.
-pub(crate) const LATE: u64 = 1 << 42;
-
+const CANCEL_BELOW: u64 = 1 << 10;
+const FORCE_BELOW: u64 = 1 << 11;
+const SETTLED: u64 = 1 << 12;
+const SHIELDED: u64 = 1 << 13;
+const PARENT: u64 = 1 << 14;
+const REPORTS: u64 = 1 << 15;
+// What lies under the lock, so that the common task need not take it to find out.
+const HANDLE: u64 = 1 << 16;
+const WATCHED: u64 = 1 << 17;
+const AWAITED: u64 = 1 << 18;
+const BY_PARENT: u64 = 1 << 19;
+const EXTRAS: u64 = 1 << 20;
+const DEADLINE: u64 = 1 << 21;
+const NO_TIMER: u64 = 1 << 22;
+const LIMITED: u64 = 1 << 23;
 /// One handle or `TaskRef`. While any exists, the task stays in the tree.
-pub(crate) const REF: u64 = 1 << 43;
+const REF: u64 = 1 << 24;
 
 /// The word at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Snapshot(u64);
 
+macro_rules! predicates {
+    ($($(#[$docs:meta])* $visibility:vis $name:ident: $flag:ident,)*) => {$(
+        $(#[$docs])*
+        #[inline]
+        $visibility fn $name(self) -> bool {
+            self.0 & $flag != 0
+        }
+    )*};
+}
+
 impl Snapshot {
-    /// Whether all of `flags` are set.
-    #[inline]
-    pub(crate) fn has(self, flags: u64) -> bool {
-        self.0 & flags == flags
+    predicates! {
+        /// The body has begun, and has not been sent back to its queue since.
+        pub(crate) has_started: STARTED,
+        /// The body has begun at least once.
+        pub(crate) has_run: RAN,
+        /// A cause is recorded, and the task ends with it.
+        pub(crate) is_failing: FAILING,
+        /// That cause is a cancel or a deadline.
+        pub(crate) is_cancelled: CANCELLED,
+        /// The body must stop, whatever protects it. Unless it is failing, it will run again.
+        pub(crate) is_evicted: EVICTED,
+        /// Cleanups are skipped, and one that is under way is dropped.
+        pub(super) skips_cleanups: NO_CLEANUP,
+        /// The body has returned, and nothing can fail the task any more.
+        pub(crate) is_committed: COMMITTED,
+        /// The handle has resolved.
+        pub(crate) has_ended: ENDED,
+        /// It has ended, and no live task is below it.
+        pub(crate) is_done: DONE,
+        /// A recursive cancel has passed through, so children are born cancelled.
+        pub(super) cancels_children: CANCEL_BELOW,
+        /// That cancel was forced.
+        pub(super) forces_children: FORCE_BELOW,
+        /// That cancel is known to have done all its work below this task.
+        pub(super) is_settled: SETTLED,
+        /// No cancel from above reaches it.
+        pub(crate) is_shielded: SHIELDED,
+        /// It has had a child.
+        pub(super) is_parent: PARENT,
+        /// Its parent counts it, and must be told when it is done.
+        pub(super) reports: REPORTS,
+        /// The typed handle still exists.
+        pub(super) has_handle: HANDLE,
+        /// It has had a waker to wake or to drop when it ends.
+        pub(super) is_watched: WATCHED,
+        /// The typed handle was pending at its last poll, and has not been probed since.
+        pub(super) is_awaited: AWAITED,
+        /// That poll was its parent's.
+        pub(super) is_awaited_by_parent: BY_PARENT,
+        pub(super) has_extras: EXTRAS,
+        /// It has a deadline of its own.
+        pub(super) has_deadline: DEADLINE,
+        /// No timer has been set for that deadline yet.
+        pub(crate) needs_timer: NO_TIMER,
+        /// It, or an ancestor that can cancel it, was born with a deadline or a token.
+        pub(super) is_limited: LIMITED,
     }
 
-    /// Whether any of `flags` is set.
     #[inline]
-    pub(crate) fn any(self, flags: u64) -> bool {
-        self.0 & flags != 0
+    pub(crate) fn has_succeeded(self) -> bool {
+        self.0 & (ENDED | FAILING) == ENDED
     }
 
-    /// Those of `flags` that are set.
+    /// Whether the body has been told to stop, whether or not it can be made to.
     #[inline]
-    pub(crate) fn only(self, flags: u64) -> u64 {
-        self.0 & flags
+    pub(crate) fn is_told_to_stop(self) -> bool {
+        self.0 & (FAILING | EVICTED) != 0
     }
 
+    /// Whether it is certain never to start again.
     #[inline]
-    pub(crate) fn refs(self) -> u64 {
-        self.0 / REF
+    pub(crate) fn is_decided(self) -> bool {
+        self.0 & (FAILING | ENDED) != 0
     }
 
-    /// The flags that say whether and how the task fails.
-    pub(crate) fn failure_flags(self) -> u64 {
-        self.only(FAILING | CANCELLED)
+    /// Whether a cancel has done all that it can, so that a deadline would add nothing.
+    pub(super) fn has_met_cancel(self) -> bool {
+        self.0 & (FAILING | SPARED) != 0
     }
 
     /// Whether the task is failing and has no body to wait for.
-    pub(crate) fn can_fail_now(self) -> bool {
-        self.has(FAILING) && !self.has(ENDED) && (!self.has(STARTED) || self.has(SYNC | EVICTED))
+    pub(super) fn can_fail_now(self, traits: Traits) -> bool {
+        let is_abandoned = self.is_evicted() && !traits.is_future;
+        self.is_failing() && !self.has_ended() && (!self.has_started() || is_abandoned)
     }
 
-    /// The flags that a cancel adds to the task itself.
-    pub(crate) fn when_cancelled(self, force: bool) -> u64 {
-        if self.any(ENDED | COMMITTED) {
-            0
-        } else if force && !self.has(UNFORCIBLE) {
-            FAILING | EVICTED | NO_CLEANUP
-        } else if self.has(STARTED | KEEPS_VALUE) && !self.has(EVICTED) {
-            // Once evicted it has no value to keep, and only `FAILING` can still stop its retry.
-            SPARED
-        } else {
-            FAILING
-        }
+    #[inline]
+    pub(super) fn refs(self) -> u64 {
+        self.0 / REF
+    }
+
+    /// Whether giving up one reference from this state leaves a task that can be spliced out.
+    #[inline]
+    pub(super) fn release_frees_it(self) -> bool {
+        self.refs() == 1 && self.0 & (ENDED | DONE) == ENDED
     }
 
     #[inline]
     fn ended(self) -> u64 {
-        self.0 | if self.has(PARENT) { ENDED } else { ENDED | DONE }
+        self.0 | if self.is_parent() { ENDED } else { ENDED | DONE }
+    }
+}
+
+/// What a task is born with.
+#[derive(Clone, Copy, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is one flag")]
+pub(super) struct Initial {
+    pub(super) is_shielded: bool,
+    pub(super) is_limited: bool,
+    pub(super) has_deadline: bool,
+    pub(super) has_extras: bool,
+}
+
+/// A reason for a task to stop.
+#[derive(Clone, Copy)]
+pub(super) enum Stop {
+    Cancel {
+        recursive: bool,
+        force: bool,
+    },
+    /// A recursive cancel that does nothing to a task that has ended, or to its descendants.
+    Expire,
+    Evict(Eviction),
+    /// It fails unless it has started.
+    Reject,
+    /// It fails by its own doing.
+    Fail,
+    /// Only the children that it has yet to make are cancelled.
+    LaterChildren,
+}
+
+/// How a task's body is made to stop when what it runs on goes away.
+#[derive(Clone, Copy)]
+pub(crate) struct Eviction {
+    /// It may go back to its queue if it has not started.
+    pub(crate) requeue: bool,
+    /// It may go back even if it has.
+    pub(crate) retry: bool,
+    pub(crate) run_cleanups: bool,
+}
+
+impl Eviction {
+    pub(crate) const FINAL: Self = Self { requeue: false, retry: false, run_cleanups: false };
+}
+
+impl Stop {
+    fn flags(self, now: Snapshot, traits: Traits) -> u64 {
+        let when = |condition: bool, flags: u64| if condition { flags } else { 0 };
+        let is_open = now.0 & (ENDED | COMMITTED) == 0;
+        let cancel = |force: bool| match () {
+            () if !is_open => 0,
+            () if force && !traits.is_call => FAILING | EVICTED | NO_CLEANUP,
+            // Once evicted it has no value to keep, and only failing can still stop its retry.
+            () if traits.keeps_value && now.0 & (STARTED | EVICTED) == STARTED => SPARED,
+            () => FAILING,
+        };
+        match self {
+            Self::Cancel { recursive, force } => {
+                cancel(force) | when(recursive, CANCEL_BELOW | when(force, FORCE_BELOW))
+            }
+            Self::Expire => when(!now.has_ended(), cancel(false) | CANCEL_BELOW),
+            Self::Evict(Eviction { requeue, retry, run_cleanups }) => {
+                let again = requeue && now.0 & SPARED == 0 && (retry || !now.has_started());
+                // Even a task that has ended may have cleanups ahead of it, if it was abandoned.
+                when(!run_cleanups, NO_CLEANUP) | when(is_open, EVICTED | when(!again, FAILING))
+            }
+            Self::Reject => when(is_open && !now.has_started(), FAILING),
+            Self::Fail => when(is_open, FAILING),
+            Self::LaterChildren => CANCEL_BELOW,
+        }
+    }
+}
+
+/// The word before and after a [`Stop`].
+#[derive(Clone, Copy)]
+pub(super) struct Change {
+    pub(super) before: Snapshot,
+    pub(super) after: Snapshot,
+}
+
+impl Change {
+    /// Whether `test` holds now, and did not before.
+    pub(super) fn began(self, test: fn(Snapshot) -> bool) -> bool {
+        test(self.after) && !test(self.before)
+    }
+
+    /// Whether the body or a cleanup has something new to react to.
+    pub(super) fn concerns_body(self) -> bool {
+        (self.before.0 ^ self.after.0) & (FAILING | EVICTED | NO_CLEANUP) != 0
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct State(AtomicU64);
+pub(super) struct State(AtomicU64);
 
 impl State {
-    /// A task with its one handle.
+    /// A queued task, with its one handle.
     #[inline]
-    pub(crate) fn new(flags: u64) -> Self {
+    pub(super) fn new(
+        Initial { is_shielded, is_limited, has_deadline, has_extras }: Initial,
+    ) -> Self {
+        let flags = (u64::from(is_shielded) * SHIELDED)
+            | (u64::from(is_limited) * LIMITED)
+            | (u64::from(has_deadline) * (DEADLINE | NO_TIMER))
+            | (u64::from(has_extras) * EXTRAS);
         Self(AtomicU64::new(flags | HANDLE | REF))
     }
 
     #[inline]
-    pub(crate) fn load(&self) -> Snapshot {
+    pub(super) fn load(&self) -> Snapshot {
         Snapshot(self.0.load(Acquire))
     }
 
-    /// Sets `flags`, and returns what was there before.
+    /// Returns false if it has been told to stop.
     #[inline]
-    pub(crate) fn set(&self, flags: u64) -> Snapshot {
-        Snapshot(self.0.fetch_or(flags, AcqRel))
-    }
-
-    /// Clears `flag`, which changes only under a lock that the caller holds. Returns whether it
-    /// was set.
-    #[inline]
-    pub(crate) fn take(&self, flag: u64) -> bool {
-        self.load().has(flag) && Snapshot(self.0.fetch_and(!flag, AcqRel)).has(flag)
-    }
-
-    /// Sets the flags that `choose` picks, and returns the word before and after. If that makes the
-    /// task fail, `is_cancel` says whether its cause is one.
-    pub(crate) fn set_with(
-        &self,
-        is_cancel: bool,
-        choose: impl Fn(Snapshot) -> u64,
-    ) -> (Snapshot, Snapshot) {
-        let choose = |now: Snapshot| match choose(now) {
-            flags if is_cancel && flags & !now.0 & FAILING != 0 => flags | CANCELLED,
-            flags => flags,
+    pub(super) fn start(&self) -> bool {
+        let start = |now: Snapshot| {
+            debug_assert!(!now.has_started() || now.is_told_to_stop(), "a task starts once");
+            (!now.is_told_to_stop()).then_some(now.0 | STARTED | RAN)
         };
-        let before = self
-            .update(|now| Some(now.0 | choose(now)).filter(|&next| next != now.0))
-            .unwrap_or_else(|now| now);
-        (before, Snapshot(before.0 | choose(before)))
-    }
-
-    #[inline]
-    pub(crate) fn start(&self) -> bool {
-        self.update(|now| (!now.any(FAILING | EVICTED)).then_some(now.0 | STARTED | RAN)).is_ok()
+        self.update(start).is_ok()
     }
 
     /// Puts the value out of reach of cancels and evictions, unless one has come already.
-    pub(crate) fn commit(&self) -> bool {
-        self.update(|now| (!now.any(FAILING | EVICTED)).then_some(now.0 | COMMITTED)).is_ok()
+    pub(super) fn commit(&self) -> bool {
+        self.update(|now| (!now.is_told_to_stop()).then_some(now.0 | COMMITTED)).is_ok()
     }
 
-    /// Ends the task with its value.
+    /// Ends the task with its value, unless it has been told to stop. Returns the word before.
     #[inline]
-    pub(crate) fn succeed(&self) -> Option<Snapshot> {
-        self.update(|now| (!now.any(FAILING | EVICTED)).then(|| now.ended())).ok()
+    pub(super) fn succeed(&self) -> Option<Snapshot> {
+        let before = self.update(|now| (!now.is_told_to_stop()).then(|| now.ended())).ok()?;
+        debug_assert!(before.has_started() && !before.has_ended(), "only a running task succeeds");
+        Some(before)
     }
 
-    /// Ends a failing task. Of several callers, one gets the word as it was before.
-    pub(crate) fn fail(&self) -> Option<Snapshot> {
-        self.update(|now| (now.has(FAILING) && !now.has(ENDED)).then(|| now.ended())).ok()
+    /// Applies `stop`. If that makes the task fail, `is_cancel` says whether its cause is one.
+    pub(super) fn stop(&self, stop: Stop, traits: Traits, is_cancel: bool) -> Change {
+        let stopped = |now: Snapshot| match stop.flags(now, traits) {
+            flags if is_cancel && flags & !now.0 & FAILING != 0 => now.0 | flags | CANCELLED,
+            flags => now.0 | flags,
+        };
+        let before = self.update(|now| Some(stopped(now)).filter(|&next| next != now.0));
+        let before = before.unwrap_or_else(|now| now);
+        let after = Snapshot(stopped(before));
+        debug_assert!(!(after.is_committed() && after.is_told_to_stop()), "a commit is final");
+        Change { before, after }
     }
 
-    /// Ends the task with an `outcome` that was decided elsewhere, whether or not it was cancelled
-    /// meanwhile.
-    pub(crate) fn end_as(&self, outcome: u64) -> Option<Snapshot> {
-        let ended = |now: Snapshot| now.ended() & !(FAILING | CANCELLED | RAN) | outcome;
-        self.update(|now| (!now.any(ENDED | EVICTED)).then(|| ended(now))).ok()
+    /// Ends a failing task. Of several callers, one gets the word before.
+    pub(super) fn fail(&self) -> Option<Snapshot> {
+        debug_assert!(self.load().is_failing(), "only a failing task fails");
+        self.update(|now| (!now.has_ended()).then(|| now.ended())).ok()
     }
 
-    /// Takes back the start of a task that was sent away, and says whether it may ever have `ran`.
-    pub(crate) fn recall(&self, ran: bool) -> Snapshot {
-        let keep = if ran { !STARTED } else { !(STARTED | RAN) };
-        let recalled = self.update(|now| (!now.any(ENDED | EVICTED)).then_some(now.0 & keep));
-        recalled.map_or_else(|now| now, |before| Snapshot(before.0 & keep))
+    /// Ends the task with an outcome that was decided elsewhere, whether or not it was cancelled
+    /// meanwhile: it failed if `is_cancel` is given. An eviction prevents it.
+    pub(super) fn end_as(&self, is_cancel: Option<bool>, ran: bool) -> Option<Snapshot> {
+        let failure = is_cancel.map_or(0, |is_cancel| FAILING | (u64::from(is_cancel) * CANCELLED));
+        let ended = |now: Snapshot| {
+            now.ended() & !(FAILING | CANCELLED | RAN) | failure | (u64::from(ran) * RAN)
+        };
+        self.update(|now| (now.0 & (ENDED | EVICTED) == 0).then(|| ended(now))).ok()
     }
 
     /// Makes an evicted task ready to start again, unless it is failing.
-    pub(crate) fn rewind(&self) -> bool {
-        const ATTEMPT: u64 = STARTED | EVICTED | NO_CLEANUP;
-        self.update(|now| (!now.has(FAILING)).then_some(now.0 & !ATTEMPT)).is_ok()
+    pub(super) fn rewind(&self) -> bool {
+        debug_assert!(self.load().is_told_to_stop(), "only a task that was stopped is rewound");
+        self.update(|now| (!now.is_failing()).then_some(now.0 & !(STARTED | EVICTED | NO_CLEANUP)))
+            .is_ok()
+    }
+
+    /// Takes back the start of a task that was sent away, and says whether it may ever have `ran`.
+    #[cfg(feature = "wire")]
+    pub(super) fn recall(&self, ran: bool) -> Snapshot {
+        let keep = if ran { !STARTED } else { !(STARTED | RAN) };
+        let recalled = self.update(|now| (now.0 & (ENDED | EVICTED) == 0).then_some(now.0 & keep));
+        recalled.map_or_else(|now| now, |before| Snapshot(before.0 & keep))
+    }
+
+    // From here on, what returns a snapshot returns the word before.
+
+    #[inline]
+    pub(super) fn become_parent(&self) -> Snapshot {
+        self.ensure(PARENT)
+    }
+
+    pub(super) fn ask_to_report(&self) -> Snapshot {
+        self.set(REPORTS)
+    }
+
+    /// The last live descendant of a task that has ended is gone.
+    pub(super) fn mark_done(&self) -> Snapshot {
+        let before = self.set(DONE);
+        debug_assert!(before.has_ended(), "only a task that has ended is done");
+        before
+    }
+
+    pub(super) fn shield(&self) {
+        self.set(SHIELDED);
+    }
+
+    pub(super) fn settle(&self) {
+        debug_assert!(self.load().cancels_children(), "only a recursive cancel settles");
+        self.set(SETTLED);
+    }
+
+    /// These four are called under the task's lock, with what they announce.
+    #[inline]
+    pub(super) fn note_extras(&self) -> Snapshot {
+        self.ensure(EXTRAS)
     }
 
     #[inline]
-    pub(crate) fn add_ref(&self) -> Snapshot {
-        Snapshot(self.0.fetch_add(REF, AcqRel))
+    pub(super) fn note_waker(&self) -> Snapshot {
+        self.ensure(WATCHED)
     }
 
-    /// Gives up a [`REF`], with [`HANDLE`] if it is the handle's.
+    /// `SeqCst`, so that either the deadlock monitor sees this wait or the waiter sees it asleep.
     #[inline]
-    pub(crate) fn release(&self, held: u64) -> Snapshot {
-        Snapshot(self.0.fetch_sub(held, AcqRel))
+    pub(super) fn note_awaited(&self, by_parent: bool) -> Snapshot {
+        let flags = WATCHED | AWAITED | (u64::from(by_parent) * BY_PARENT);
+        let awaited = self.0.fetch_update(SeqCst, Acquire, |now| Some(now & !BY_PARENT | flags));
+        Snapshot(awaited.unwrap_or_else(|now| now))
+    }
+
+    #[inline]
+    pub(super) fn forget_awaited(&self) {
+        if self.load().is_awaited() {
+            self.0.fetch_and(!(AWAITED | BY_PARENT), AcqRel);
+        }
+    }
+
+    /// Returns true to the one caller that is to set the deadline's timer.
+    pub(super) fn claim_timer(&self) -> bool {
+        Snapshot(self.0.fetch_and(!NO_TIMER, AcqRel)).needs_timer()
+    }
+
+    #[inline]
+    pub(super) fn add_ref(&self) {
+        self.0.fetch_add(REF, AcqRel);
+    }
+
+    #[inline]
+    pub(super) fn release_ref(&self) -> Snapshot {
+        let before = Snapshot(self.0.fetch_sub(REF, AcqRel));
+        debug_assert!(before.refs() > 0, "a reference is released once");
+        before
+    }
+
+    #[inline]
+    pub(super) fn release_handle(&self) -> Snapshot {
+        let before = Snapshot(self.0.fetch_sub(HANDLE | REF, AcqRel));
+        debug_assert!(before.has_handle(), "a task has one handle");
+        before
+    }
+
+    #[inline]
+    fn set(&self, flag: u64) -> Snapshot {
+        Snapshot(self.0.fetch_or(flag, AcqRel))
+    }
+
+    /// Like `set`, but writes only if it must. That will do under the task's lock, which whoever
+    /// ends a task with this flag goes on to take.
+    #[inline]
+    fn ensure(&self, flag: u64) -> Snapshot {
+        Some(self.load()).filter(|now| now.0 & flag != 0).unwrap_or_else(|| self.set(flag))
     }
 
     #[inline]
     fn update(&self, next: impl Fn(Snapshot) -> Option<u64>) -> Result<Snapshot, Snapshot> {
-        self.0
-            .fetch_update(AcqRel, Acquire, |now| next(Snapshot(now)))
-            .map(Snapshot)
-            .map_err(Snapshot)
+        let updated = self.0.fetch_update(AcqRel, Acquire, |now| next(Snapshot(now)));
+        updated.map(Snapshot).map_err(Snapshot)
     }
 }

@@ -1,85 +1,77 @@
 //! The links between parents and children.
 //!
-//! Invariants:
-//!
-//! 1. A task that is not `DONE` is in its parent's list, so a cancel from above finds it.
-//! 2. A child of a running parent never touches it: the parent prunes its own list as it submits.
-//!    A parent that ends asks the children that are left to report, and `open` counts those that
-//!    have yet to. It is `DONE` when the last one has.
-//! 3. A task hands its children to its parent only when it has ended and nothing refers to it,
-//!    which is checked under the parent's lock. A cancel takes a reference to each child that it
-//!    has yet to visit, under that same lock, so no task slips past it.
-//! 4. A task that has had children drops all its links when it is `DONE`. So dropping a record
-//!    drops at most one other, and nothing recurses.
-//! 5. Below a `CROWDED` parent, such a task stays as a *stump*, which users do not see. Its
-//!    descendants are spliced into it, so that chains of calls on different threads do not all meet
-//!    at one lock. A stump is never `CROWDED`, so stumps do not pile up. One that gets a new parent,
-//!    or that many children, is a stump no longer, and is tidied afresh.
+//! 1. A task that is not done is in its parent's list, so a cancel from above finds it.
+//! 2. While a parent runs, its children never touch it. It prunes its own list as it adds to it.
+//! 3. When a parent ends, it asks the children that are left to report to it, and counts them. It is
+//!    done when the last has reported.
+//! 4. A task that has ended, and that nothing refers to, is *spliced out*: its live children become
+//!    its parent's. So a task that keeps starting its successor takes constant memory. Whoever walks
+//!    the tree holds a [`TaskRef`] to each task that it has yet to pass, which prevents that.
+//! 5. A parent drops all its links when it is done. So dropping a task drops at most one other, and
+//!    nothing recurses.
 //!
 //! Locks are taken from parent to child. A task that needs its parent's lock lets go of its own,
 //! takes both in order, and checks that the parent is still the same.
 
+use std::iter::successors;
 use std::sync::Arc;
-use std::{mem, ptr};
+use std::{ptr, slice};
 
 use smallvec::SmallVec;
 
-use super::TaskRef;
-use super::links::{Links, More};
-use super::record::{Body, Record, Task};
-use super::state::{
-    CROWDED, DONE, ENDED, PARENT, PARENT_AWAITS, REPORTS, SHIELDED, Snapshot, State,
-};
-use crate::sync::MutexGuard;
+use super::links::Links;
+use super::state::Snapshot;
+use super::{RawTask, TaskRef, waiters};
+use crate::util::sync::MutexGuard;
 
-/// A task with more open children than this keeps them: handing a wide list up a deep chain, a
+/// A task with more live children than this keeps them: handing a wide list up a deep chain, a
 /// level at a time, would take quadratic time. Such tasks are fewer than the live ones below them.
 const WIDEST_SPLICE: u32 = 64;
-
-/// A list this long makes its task `CROWDED`.
-const CROWD: usize = if cfg!(test) { 2 } else { 8 };
 
 /// Lists this short are not worth shrinking or compacting.
 const SHORT: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Children {
-    list: SmallVec<[Record; 1]>,
+    list: SmallVec<[RawTask; 1]>,
     /// Where pruning goes on from.
     hand: u32,
     /// How many children have yet to report.
     open: u32,
     /// Whether the task has ended and asked its children to report.
     asked: bool,
-    is_stump: bool,
+}
+
+impl<'a> IntoIterator for &'a Children {
+    type Item = &'a RawTask;
+    type IntoIter = slice::Iter<'a, RawTask>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.list.iter()
+    }
 }
 
 impl Children {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn push(&mut self, child: Record, owner: &State) {
+    #[inline(always)]
+    fn push(&mut self, child: RawTask) {
         match &mut self.list[..] {
             [] => self.list.push(child),
             // A parent that makes one call at a time.
-            [only] if only.state.load().has(DONE) => *only = child,
-            _ => self.push_beside_others(child, owner),
+            [only] if only.load().is_done() => *only = child,
+            _ => {
+                self.prune();
+                self.list.push(child);
+            }
         }
     }
 
-    fn push_beside_others(&mut self, child: Record, owner: &State) {
-        self.prune();
-        self.list.push(child);
-        if self.list.len() == CROWD && !self.is_stump {
-            owner.set(CROWDED);
-        }
-    }
-
-    /// Adds `heir` in the place of a child that is done, if that is quickly found. Its record is then
+    /// Adds `child` in the place of one that is `done`, if that is quickly found. That one is then
     /// freed by the thread that ran it, and no other child is looked at.
-    fn replace(&mut self, done: &Task<dyn Body>, heir: Record, owner: &State) {
+    fn replace(&mut self, done: &RawTask, child: RawTask) {
         let mut newest = self.list.iter_mut().rev().take(SHORT);
-        match newest.find(|child| ptr::addr_eq(Arc::as_ptr(child), done)) {
-            Some(place) => *place = heir,
-            None => self.push(heir, owner),
+        match newest.find(|other| ptr::addr_eq(Arc::as_ptr(other), Arc::as_ptr(done))) {
+            Some(place) => *place = child,
+            None => self.push(child),
         }
     }
 
@@ -92,7 +84,7 @@ impl Children {
             if hand >= len {
                 hand = 0;
             }
-            if list[hand].state.load().has(DONE) {
+            if list[hand].load().is_done() {
                 len -= 1;
                 list.swap(hand, len);
                 live = 0;
@@ -109,11 +101,10 @@ impl Children {
         self.asked = true;
         let (list, mut live) = (&mut self.list[..], 0);
         for index in 0..list.len() {
-            let state = &list[index].state;
-            let before = Some(state.load()).filter(|seen| seen.has(DONE));
-            let before = before.unwrap_or_else(|| state.set(REPORTS));
-            self.open += u32::from(!before.any(DONE | REPORTS));
-            if !before.has(DONE) {
+            let before = Some(list[index].load()).filter(|seen| seen.is_done());
+            let before = before.unwrap_or_else(|| list[index].state().ask_to_report());
+            if !before.is_done() {
+                self.open += u32::from(!before.reports());
                 list.swap(live, index);
                 live += 1;
             }
@@ -122,13 +113,13 @@ impl Children {
     }
 
     /// Returns the children that it has let go of, if it is time to compact the list.
-    fn take_report(&mut self) -> Vec<Record> {
+    fn take_report(&mut self) -> Vec<RawTask> {
         self.open -= 1;
         if !self.asked || self.list.len() <= 2 * self.open as usize + SHORT {
             return Vec::new();
         }
-        let all = mem::take(&mut self.list).into_iter();
-        let (done, live) = all.partition(|child| child.state.load().has(DONE));
+        let all = std::mem::take(&mut self.list).into_iter();
+        let (done, live) = all.partition(|child| child.load().is_done());
         self.list = SmallVec::from_vec(live);
         done
     }
@@ -144,216 +135,171 @@ impl Children {
     }
 }
 
-impl Links {
-    pub(super) fn children(&self) -> &[Record] {
-        self.more.as_ref().map_or(&[], |more| &more.children.list)
+/// Links a newborn child, and returns its parent's state at that moment.
+#[inline(always)]
+pub(super) fn adopt(parent: &RawTask, child: RawTask) -> Snapshot {
+    let mut links = parent.lock();
+    let state = parent.state().become_parent();
+    if state.has_ended() {
+        // An abandoned body runs on, but its task has left the tree.
+        child.lock().replace_parent(None);
+    } else {
+        links.children_mut().push(child);
     }
+    state
+}
 
-    fn can_hand_over(&self, state: Snapshot) -> bool {
-        self.more.as_deref().is_some_and(|More { children, .. }| {
-            let few = (1..=WIDEST_SPLICE).contains(&children.open);
-            children.asked && few && !children.list.is_empty() && state.refs() == 0
-        })
-    }
+/// Counts a child on another node, unless the task has ended. It is to [`report`] like any other.
+#[cfg(feature = "wire")]
+pub(super) fn adopt_remote(parent: &RawTask) -> bool {
+    let mut links = parent.lock();
+    let is_live = !parent.state().become_parent().has_ended();
+    links.children_mut().open += u32::from(is_live);
+    is_live
+}
 
-    #[inline]
-    pub(super) fn has_parent(&self, task: &Record) -> bool {
-        self.parent.as_ref().is_some_and(|parent| Arc::ptr_eq(parent, task))
-    }
-
-    pub(super) fn is_stump(&self) -> bool {
-        self.more.as_ref().is_some_and(|more| more.children.is_stump)
-    }
-
-    #[inline]
-    fn brood(&mut self) -> &mut Children {
-        &mut self.more().children
+/// Does the tree's part when a task ends. `before` is its state just before.
+#[inline(never)]
+pub(super) fn leave(task: &RawTask, before: Snapshot) {
+    let mut links = task.lock();
+    if before.is_parent() {
+        links.children_mut().ask_to_report();
+        report(tidy_one(task, links));
+    } else {
+        let parent = links.replace_parent(None);
+        drop(links);
+        report(parent);
     }
 }
 
-impl Task<dyn Body> {
-    /// Links a newborn child, and returns this task's state at that moment.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn adopt(&self, child: Record) -> Snapshot {
-        let mut links = self.links.lock();
-        let mut state = self.state.load();
-        if !state.has(PARENT) {
-            state = self.state.set(PARENT);
-        }
-        if state.has(ENDED) {
-            // An abandoned body runs on, but its task has left the tree.
-            child.links.lock().parent = None;
-        } else {
-            links.brood().push(child, &self.state);
-        }
-        state
-    }
+/// Splices out a task that has ended and lost its last reference.
+pub(super) fn tidy(task: &RawTask) {
+    report(tidy_one(task, task.lock()));
+}
 
-    /// Counts a child on another node, unless the task has ended. Returns whether it did.
-    pub(super) fn hold_open(&self) -> bool {
-        let mut links = self.links.lock();
-        let live = !self.state.set(PARENT).has(ENDED);
-        links.brood().open += u32::from(live);
-        live
-    }
-
-    /// Takes the report of the child that [`hold_open`](Self::hold_open) counted.
-    pub(super) fn let_close(self: &Arc<Self>) {
-        self.report_to();
-    }
-
-    /// Does the tree's part when a task ends. `before` is its state just before.
-    #[inline]
-    pub(super) fn leave_tree(self: &Arc<Self>, before: Snapshot) {
-        if before.any(PARENT | REPORTS) {
-            self.unlink(before);
-        }
-    }
-
-    #[inline(never)]
-    fn unlink(self: &Arc<Self>, before: Snapshot) {
-        if before.has(PARENT) {
-            let mut links = self.links.lock();
-            links.brood().ask_to_report();
-            if let Some(parent) = self.tidy_one(links) {
-                parent.report_to();
-            }
-        } else {
-            let parent = self.links.lock().parent.take();
-            if let Some(parent) = parent {
-                parent.report_to();
-            }
-        }
-    }
-
-    /// Splices out an ended task if it can be, and marks it `DONE` if it is; then its ancestors.
-    pub(super) fn tidy(self: &Arc<Self>) {
-        if let Some(parent) = self.tidy_one(self.links.lock()) {
-            parent.report_to();
-        }
-    }
-
-    /// Tells this task that a child is done, and tidies it and its ancestors.
-    fn report_to(&self) {
-        let mut next = self.take_report();
-        while let Some(task) = next {
-            next = task.take_report();
-        }
-    }
-
-    fn take_report(&self) -> Option<Record> {
-        let mut links = self.links.lock();
+/// Tells `parent` that a child is done, and tidies it and its ancestors.
+pub(super) fn report(mut parent: Option<RawTask>) {
+    while let Some(task) = parent {
+        let mut links = task.lock();
         // Freed after unlocking, since their siblings are waiting to report.
-        let _done = links.brood().take_report();
-        self.tidy_one(links)
+        let _done = links.children_mut().take_report();
+        parent = tidy_one(&task, links);
     }
+}
 
-    /// Returns the parent if it is owed a report.
-    fn tidy_one<'a>(&'a self, links: MutexGuard<'a, Links>) -> Option<Record> {
-        // Tasks that cease to be stumps. Dropping these tidies them, so they outlive the lock.
-        let mut stumps = Vec::new();
-        let mut links = links;
-        while links.can_hand_over(self.state.load()) {
-            let Some(parent) = &links.parent else {
-                if self.hand_over(&mut links, None, &mut stumps) {
-                    return None;
-                }
-                break;
-            };
-            // A shield must pass to the children, where users look for it.
-            if parent.state.load().has(CROWDED) && !self.state.load().any(CROWDED | SHIELDED) {
-                links.brood().is_stump = true;
+/// Splices the task out if it can be, and marks it done if it is. Returns its parent if that is owed
+/// a report.
+fn tidy_one<'a>(task: &'a RawTask, mut links: MutexGuard<'a, Links>) -> Option<RawTask> {
+    let can_splice = |links: &Links| {
+        let has_few = |it: &Children| {
+            it.asked && (1..=WIDEST_SPLICE).contains(&it.open) && !it.list.is_empty()
+        };
+        links.children().is_some_and(has_few) && task.load().refs() == 0
+    };
+    while can_splice(&links) {
+        let Some(parent) = links.parent().cloned() else {
+            if splice(task, &mut links, None) {
                 return None;
             }
-            let parent = parent.clone();
+            break;
+        };
+        // Out of order, so only if it is free. It mostly is.
+        let mut above = if let Some(above) = parent.try_lock() {
+            above
+        } else {
             drop(links);
-            let mut above = parent.links.lock();
-            links = self.links.lock();
-            if links.has_parent(&parent)
-                && links.can_hand_over(self.state.load())
-                && self.hand_over(&mut links, Some(above.brood()), &mut stumps)
-            {
-                return None;
-            }
-        }
-
-        if links.more.as_ref().is_none_or(|more| !more.children.asked || more.children.open > 0) {
+            let above = parent.lock();
+            links = task.lock();
+            above
+        };
+        if links.has_parent(&parent)
+            && can_splice(&links)
+            && splice(task, &mut links, Some(above.children_mut()))
+        {
             return None;
         }
-        let before = self.state.set(DONE);
-        let (parent, _children) = (links.parent.take(), links.take_children());
-        let wakers = links.other_wakers();
-        drop(links);
-        wakers.into_iter().for_each(std::task::Waker::wake);
-        parent.filter(|_| before.has(REPORTS))
     }
 
-    /// Moves the live children to the list of this task's parent. Returns whether it is now `DONE`.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn hand_over(
-        &self,
-        links: &mut Links,
-        above: Option<&mut Children>,
-        stumps: &mut Vec<TaskRef>,
-    ) -> bool {
-        let Links { parent, more: Some(more), .. } = links else { return false };
-        let (children, mut above) = (&mut more.children, above.zip(parent.as_ref()));
-        let shielded = self.state.load().has(SHIELDED);
-        let mut heir = None;
-        while let Some(child) = children.list.pop() {
-            if child.move_below(parent.as_ref(), shielded, stumps) {
-                children.open -= 1;
-                if let Some((above, parent)) = &mut above {
-                    above.open += 1;
-                    match children.open {
-                        0 => heir = Some(child),
-                        _ => above.push(child, &parent.state),
-                    }
-                }
+    if links.children().is_none_or(|children| !children.asked || children.open > 0) {
+        return None;
+    }
+    let before = task.state().mark_done();
+    let (parent, _children) = (links.replace_parent(None), links.take_children());
+    waiters::wake_others(links);
+    parent.filter(|_| before.reports())
+}
+
+/// Moves the live children to `above`, the list of the task's parent. Returns whether that has left
+/// the task done. It has not if a child was done already, and is about to report.
+#[inline(always)]
+fn splice(task: &RawTask, links: &mut Links, mut above: Option<&mut Children>) -> bool {
+    let (mut parent, is_shielded) = (links.replace_parent(None), task.load().is_shielded());
+    let children = links.children_mut();
+    while let Some(child) = children.list.pop() {
+        let mut below = child.lock();
+        if child.load().is_done() {
+            continue;
+        }
+        if is_shielded {
+            child.state().shield();
+        }
+        child.state().forget_awaited();
+        children.open -= 1;
+        below.replace_parent(if children.open == 0 { parent.take() } else { parent.clone() });
+        drop(below);
+        match above.as_deref_mut() {
+            Some(above) if children.open == 0 => {
+                // The task's own report, while the lock is held anyway. The child takes its place in
+                // the count, so nothing follows from it.
+                above.open += u32::from(!task.state().mark_done().reports());
+                above.replace(task, child);
             }
-        }
-        if children.open > 0 {
-            return false;
-        }
-        let reports = self.state.set(DONE).has(REPORTS);
-        if let Some(((above, parent), heir)) = above.zip(heir) {
-            // Its report, while the lock is held anyway. The parent's count has just grown, so
-            // nothing follows from it.
-            above.open -= u32::from(reports);
-            above.replace(self, heir, &parent.state);
-            // Chains that fork and die out would all come to share one stump.
-            if above.is_stump && above.open as usize >= CROWD {
-                above.is_stump = false;
-                parent.state.set(CROWDED);
-                stumps.push(TaskRef::new(parent));
+            Some(above) => {
+                above.open += 1;
+                above.push(child);
             }
+            None if children.open == 0 => _ = task.state().mark_done(),
+            None => {}
         }
-        *parent = None;
+    }
+    let is_done = children.open == 0;
+    if is_done {
         links.take_children();
-        true
+    } else {
+        links.replace_parent(parent);
     }
+    is_done
+}
 
-    /// Gives the task a new parent, unless it is done: then it has reported, or is about to.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn move_below(
-        self: &Arc<Self>,
-        parent: Option<&Record>,
-        shielded: bool,
-        stumps: &mut Vec<TaskRef>,
-    ) -> bool {
-        let (state, mut links) = (&self.state, self.links.lock());
-        if state.load().has(DONE) {
-            return false;
+/// The task above `task`. Dropping the reference may tidy the tree, so no lock may be held then.
+pub(crate) fn parent(task: &RawTask) -> Option<TaskRef> {
+    loop {
+        let held = TaskRef::new(task.lock().parent()?);
+        if !held.raw().has_ended() {
+            return Some(held);
         }
-        if shielded {
-            state.set(SHIELDED);
+        // A splice that began before the reference was counted moves `task` under that lock.
+        drop(held.raw().lock());
+        if task.lock().has_parent(held.raw()) {
+            return Some(held);
         }
-        if links.is_stump() {
-            links.brood().is_stump = false;
-            stumps.push(TaskRef::new(self));
-        }
-        links.parent = parent.cloned();
-        state.take(PARENT_AWAITS);
-        true
     }
+}
+
+/// The tasks above `task`, nearest first.
+pub(crate) fn ancestors(task: &RawTask) -> impl Iterator<Item = TaskRef> + use<> {
+    successors(parent(task), |task| parent(task.raw()))
+}
+
+/// The ancestors whose recursive cancel reaches `task`, nearest first.
+pub(super) fn cancellers(task: &RawTask) -> impl Iterator<Item = TaskRef> + use<> {
+    // The parent first, since a splice passes its shield down.
+    let step = |task: &RawTask| parent(task).filter(|_| !task.load().is_shielded());
+    successors(step(task), move |task| step(task.raw()))
+}
+
+/// The children that pass `test`.
+pub(super) fn children(task: &RawTask, test: fn(Snapshot) -> bool) -> Vec<RawTask> {
+    let links = task.lock();
+    links.children().into_iter().flatten().filter(|child| test(child.load())).cloned().collect()
 }

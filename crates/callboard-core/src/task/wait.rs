@@ -2,15 +2,20 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, Stream, StreamExt};
 use slab::Slab;
 
-use super::AsTask;
+use super::state::Snapshot;
+use super::waiters::until;
+use super::waits::{Condition, Needs, Node, Wait, reported};
+use super::{AsTask, RawTask};
 use crate::util::BoxFuture;
+use crate::util::sync::Mutex;
 
 /// Waits until `count` of `tasks` have ended or `timeout` has passed, and splits them into those
 /// that have ended and the rest.
@@ -39,11 +44,18 @@ pub async fn wait<H: AsTask>(
 ) -> (Vec<H>, Vec<H>) {
     let count = count.min(tasks.len());
     if tasks.iter().filter(|task| task.__has_ended()).take(count).count() < count {
-        let ends: FuturesUnordered<_> = tasks.iter().map(|task| task.task_ref().ended()).collect();
+        let refs: Vec<_> = tasks.iter().map(AsTask::task_ref).collect();
+        let ends: FuturesUnordered<_> =
+            refs.iter().map(|task| until(task.raw(), Snapshot::has_ended)).collect();
         let enough = ends.take(count).count();
-        match timeout {
-            Some(timeout) => drop(tokio::time::timeout(timeout, enough).await),
-            None => drop(enough.await),
+        if let Some(timeout) = timeout {
+            let _ = tokio::time::timeout(timeout, enough).await;
+        } else {
+            let all = Arc::new(SomeOf {
+                tasks: Mutex::new(refs.iter().map(|it| it.raw().clone()).enumerate().collect()),
+                count,
+            });
+            reported(|| Node::Condition(all.clone()), enough).await;
         }
     }
     let ended = tasks.extract_if(.., |task| task.__has_ended()).take(count).collect();
@@ -64,7 +76,13 @@ pub async fn wait<H: AsTask>(
 /// # Ok(()) }
 /// ```
 pub fn as_ended<H: AsTask>(tasks: impl IntoIterator<Item = H>) -> AsEnded<H> {
-    let mut stream = AsEnded { tasks: Slab::new(), ends: FuturesUnordered::new() };
+    let unended = Arc::new(SomeOf { tasks: Mutex::default(), count: 1 });
+    let mut stream = AsEnded {
+        tasks: Slab::new(),
+        ends: FuturesUnordered::new(),
+        unended,
+        wait: Wait::default(),
+    };
     tasks.into_iter().for_each(|task| stream.push(task));
     stream
 }
@@ -79,13 +97,19 @@ pub struct AsEnded<H> {
     tasks: Slab<H>,
     /// Each gives its task's key.
     ends: FuturesUnordered<BoxFuture<'static, usize>>,
+    /// The same tasks, under the same keys.
+    unended: Arc<SomeOf>,
+    wait: Wait,
 }
 
 impl<H: AsTask> AsEnded<H> {
     /// Adds a task, even after the stream has run dry.
     pub fn push(&mut self, task: H) {
-        let (ended, key) = (task.task_ref().ended(), self.tasks.insert(task));
-        self.ends.push(Box::pin(ended.map(move |()| key)));
+        let (task, key) = (task.task_ref(), self.tasks.insert(task));
+        self.unended.tasks.lock().insert(task.raw().clone());
+        self.ends.push(Box::pin(async move {
+            until(task.raw(), Snapshot::has_ended).map(|()| key).await
+        }));
     }
 
     /// How many tasks it has yet to give.
@@ -110,7 +134,11 @@ impl<H> Stream for AsEnded<H> {
     type Item = H;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<H>> {
-        self.ends.poll_next_unpin(cx).map(|key| Some(self.tasks.remove(key?)))
+        let Self { tasks, ends, unended, wait } = &mut *self;
+        let key =
+            ready!(wait.note(ends.poll_next_unpin(cx), cx, || Node::Condition(unended.clone())));
+        key.map(|key| unended.tasks.lock().remove(key));
+        Poll::Ready(key.map(|key| tasks.remove(key)))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -121,5 +149,20 @@ impl<H> Stream for AsEnded<H> {
 impl<H> fmt::Debug for AsEnded<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AsEnded").field("len", &self.tasks.len()).finish_non_exhaustive()
+    }
+}
+
+/// That `count` of the `tasks` have ended.
+struct SomeOf {
+    tasks: Mutex<Slab<RawTask>>,
+    count: usize,
+}
+
+impl Condition for SomeOf {
+    fn needs(&self) -> Needs {
+        let tasks = self.tasks.lock();
+        let live = tasks.iter().filter(|(_, task)| !task.has_ended());
+        let nodes = live.map(|(_, task)| Node::Task(task.clone())).collect();
+        Needs { nodes, stuck_at: (tasks.len() + 1).saturating_sub(self.count).max(1) }
     }
 }

@@ -49,14 +49,9 @@ fn body(actor: &Actor, call: &Call) -> TokenStream {
 
     let descriptor = descriptor(actor, call);
     let run = run(actor, call, &returned);
-    let (entry, method) = match call.kind {
-        _ if retry => ("call_retry", quote!(&#descriptor)),
-        Kind::Plain => ("call_plain", quote!(|| &#descriptor)),
-        Kind::Async | Kind::Blocking => ("call", quote!(&#descriptor)),
-    };
-    let entry = Ident::new(entry, span);
+    let entry = Ident::new(if retry { "call_retry" } else { "call" }, span);
     let mut submit = quote_spanned! {span=>
-        #private::#entry::<_, #returned, _>(&self.0, #method, move |state, out| #run)
+        #private::#entry::<_, #returned, _>(&self.0, || &#descriptor, move |state| #run)
     };
     if streams {
         submit = quote_spanned!(span=> #private::stream::<#output>(move |emitter| #submit));
@@ -70,7 +65,7 @@ fn body(actor: &Actor, call: &Call) -> TokenStream {
     }
 }
 
-/// The expression that runs the user's method, given `state` and `out`.
+/// The expression that runs the user's method, given `state`.
 fn run(actor: &Actor, call: &Call, returned: &TokenStream) -> TokenStream {
     let Call { name, .. } = call;
     let span = at(name.span());
@@ -85,12 +80,15 @@ fn run(actor: &Actor, call: &Call, returned: &TokenStream) -> TokenStream {
     let names = call.arguments.iter().map(|it| &it.name);
     let emitter = call.options.stream.map(|_| format_ident!("emitter", span = span));
     let invoke = quote_spanned! {span=>
-        Self::#name::<#(#parameters),*>(state.#access::<Self>(), #(#names,)* #emitter)
+        Self::#name::<#(#parameters),*>(state.access().#access::<Self>(), #(#names,)* #emitter)
     };
     if call.kind == Kind::Async {
-        quote_spanned!(span=> #private::check::fill::<#returned>(out, #private::check::future(#invoke)))
+        quote_spanned! {span=> {
+            let mut state = state.into_loan();
+            #private::check::later::<#returned, _>(async move { #private::check::future(#invoke).await })
+        }}
     } else {
-        quote_spanned!(span=> #private::check::put::<#returned>(out, #invoke))
+        quote_spanned!(span=> #private::check::now::<#returned>(#invoke))
     }
 }
 
@@ -110,6 +108,7 @@ fn descriptor(actor: &Actor, call: &Call) -> TokenStream {
     };
     let cooperative = call.options.cooperative.is_some();
     let shielded = call.options.shielded.is_some();
+    let retry = call.options.retry.is_some();
     let lane = if call.exclusive || actor.first_parallel_call().is_none() {
         quote!(None)
     } else {
@@ -129,6 +128,7 @@ fn descriptor(actor: &Actor, call: &Call) -> TokenStream {
             kind: #private::Kind::#kind,
             cooperative: #cooperative,
             shielded: #shielded,
+            retry: #retry,
             lane: ::core::option::Option::#lane,
             save: ::core::option::Option::#save,
             inspect_err: #private::inspect_err!(#output),

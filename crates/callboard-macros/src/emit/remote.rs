@@ -12,14 +12,14 @@ use crate::tokens::replace_self;
 pub(super) fn detour(actor: &Actor, call: &Call, descriptor: &TokenStream) -> TokenStream {
     let span = at(call.name.span());
     let private = private(actor, span);
-    let (output, retry) = (&call.output, call.options.retry.is_some());
+    let output = &call.output;
     let names = call.arguments.iter().map(|it| &it.name);
     quote_spanned! {span=>
         #private::if_cluster!({
             if let ::core::option::Option::Some(wire) = #private::cluster::wire(&self.0) {
                 let arguments = (#(#names,)*);
                 return #private::cluster::call::<_, #output>(
-                    &self.0, wire, &#descriptor, #retry, &arguments,
+                    &self.0, wire, &#descriptor, &arguments,
                 );
             }
         } else {});

@@ -3,7 +3,7 @@
 //! Generated code passes values through these functions, whose bounds fail with a message that
 //! says what to write. The compiler quotes the line of a failed bound, comment included.
 
-use callboard_core::__private::{Access, Output, Started, State};
+use callboard_core::__private::{Access, Begun, State};
 use callboard_core::Actor;
 
 #[diagnostic::on_unimplemented(
@@ -66,19 +66,16 @@ pub fn retry_argument<T: Sendable + Repeatable>(_: &T) {}
 
 pub fn output<T: Sendable>() {}
 
-/// `Output::put` as a function, whose `R` can be given the span of the user's return type.
+/// `Begun::Now` as a function, whose `R` can be given the span of the user's return type.
 #[inline]
-pub fn put<R: Sendable>(out: Output<'_, R>, value: R) -> Started<'_, R> {
-    out.put(value)
+pub fn now<R: Sendable>(value: R) -> Begun<R> {
+    Begun::Now(value)
 }
 
-/// `Output::fill` as a function, for the same reason as [`put`].
+/// `Begun::Later` as a function, for the same reason as [`now`].
 #[inline]
-pub fn fill<'a, R: Sendable>(
-    out: Output<'a, R>,
-    future: impl Future<Output = R> + Send + 'a,
-) -> Started<'a, R> {
-    out.fill(future)
+pub fn later<R: Sendable, F: Future<Output = R>>(future: F) -> Begun<R, F> {
+    Begun::Later(future)
 }
 
 /// Keeps the compiler's own message, which shows the value and the `.await` that it crosses.

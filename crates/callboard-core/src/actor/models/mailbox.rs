@@ -1,24 +1,18 @@
-//! Calls that enter and leave the mailbox while its workers run.
+//! Calls that enter and leave the mailbox while its drivers run.
 
 use std::future::{pending, ready};
 use std::sync::mpsc;
 
-use super::subject::{Journal, SubjectRef};
-use super::{Workers, beside, model, now, poll};
-use crate::actor::{ActorOptions, ExitReason};
-use crate::task::{TaskErrorKind, TaskState, cancel, spawn_task};
-
-/// An actor that has started, and whose resident is parked.
-fn idle(workers: &Workers, options: &ActorOptions) -> (SubjectRef, Journal) {
-    let subject = SubjectRef::spawn(options);
-    workers.run();
-    subject
-}
+use super::subject::SubjectRef;
+use super::{beside, model, now, poll};
+use crate::actor::ActorOptions;
+use crate::task::{cancel, spawn_task};
+use crate::types::{ExitReason, TaskErrorKind, TaskState};
 
 #[test]
-fn calls_that_come_as_the_worker_parks_run_once_and_in_order() {
+fn calls_that_come_as_the_driver_parks_run_once_and_in_order() {
     model(|workers| {
-        let (actor, journal) = idle(workers, &ActorOptions::new());
+        let (actor, journal) = SubjectRef::idle(workers, &ActorOptions::new());
         actor.note("a");
         let caller = actor.clone();
         workers.race(beside(move || [caller.note("b"), caller.note("c")]));
@@ -27,9 +21,9 @@ fn calls_that_come_as_the_worker_parks_run_once_and_in_order() {
 }
 
 #[test]
-fn a_call_that_comes_while_the_worker_is_inside_another_gets_a_helper() {
+fn a_call_that_comes_while_another_waits_overlaps_it() {
     model(|workers| {
-        let (actor, _) = idle(workers, &ActorOptions::new());
+        let (actor, _) = SubjectRef::idle(workers, &ActorOptions::new());
         actor.run(pending());
         let caller = actor.clone();
         now(workers.race(beside(move || caller.run(ready(()))))).unwrap();
@@ -39,19 +33,23 @@ fn a_call_that_comes_while_the_worker_is_inside_another_gets_a_helper() {
 #[test]
 fn a_caller_that_polls_a_later_call_does_not_run_it_out_of_turn() {
     model(|workers| {
-        let (actor, journal) = idle(workers, &ActorOptions::new());
-        let [_, mut second] = ["a", "b"].map(|event| actor.note(event));
-        workers.race(beside(move || drop(poll(&mut second))));
+        let (actor, journal) = SubjectRef::idle(workers, &ActorOptions::new());
+        workers.race(beside(move || {
+            let [_, second] = ["a", "b"].map(|event| actor.note(event));
+            drop(poll(second));
+        }));
         assert_eq!(journal.read(), ["a", "b"]);
     });
 }
 
 #[test]
-fn a_call_that_its_caller_runs_leaves_the_next_to_the_worker() {
+fn a_call_that_its_caller_runs_leaves_the_next_to_a_driver() {
     model(|workers| {
-        let (actor, journal) = idle(workers, &ActorOptions::new());
-        let [mut first, _] = ["a", "b"].map(|event| actor.note(event));
-        workers.race(beside(move || drop(poll(&mut first))));
+        let (actor, journal) = SubjectRef::idle(workers, &ActorOptions::new());
+        workers.race(beside(move || {
+            let [first, _] = ["a", "b"].map(|event| actor.note(event));
+            drop(poll(first));
+        }));
         assert_eq!(journal.read(), ["a", "b"]);
     });
 }
@@ -59,7 +57,7 @@ fn a_call_that_its_caller_runs_leaves_the_next_to_the_worker() {
 #[test]
 fn cancel_against_admission_either_prevents_the_call_or_leaves_it_its_value() {
     model(|workers| {
-        let (actor, journal) = idle(workers, &ActorOptions::new());
+        let (actor, journal) = SubjectRef::idle(workers, &ActorOptions::new());
         let [_, call, _] = ["a", "b", "c"].map(|event| actor.note(event));
         let (after_cancel, call) = workers.race(beside(move || {
             cancel(&call, true);
@@ -76,9 +74,9 @@ fn cancel_against_admission_either_prevents_the_call_or_leaves_it_its_value() {
 }
 
 #[test]
-fn a_look_at_the_queue_against_a_batch_counts_exactly_and_loses_no_call() {
+fn a_look_at_the_queue_against_a_driver_counts_exactly_and_loses_no_call() {
     model(|workers| {
-        let (actor, journal) = idle(workers, &ActorOptions::new());
+        let (actor, journal) = SubjectRef::idle(workers, &ActorOptions::new());
         let _calls = ["a", "b", "c"].map(|event| actor.note(event));
         let seen = journal.clone();
         workers.race(beside(move || {
@@ -93,7 +91,7 @@ fn a_look_at_the_queue_against_a_batch_counts_exactly_and_loses_no_call() {
 #[test]
 fn a_parents_cancel_against_a_submission_leaves_no_place_taken() {
     model(|workers| {
-        let (actor, _) = idle(workers, &ActorOptions::new());
+        let (actor, _) = SubjectRef::idle(workers, &ActorOptions::new());
         actor.run(pending());
         workers.run();
         let (caller, (sender, made)) = (actor.clone(), mpsc::channel());
@@ -107,7 +105,7 @@ fn a_parents_cancel_against_a_submission_leaves_no_place_taken() {
 #[test]
 fn stop_against_a_submission_runs_the_call_or_refuses_it() {
     model(|workers| {
-        let (actor, journal) = idle(workers, &ActorOptions::new());
+        let (actor, journal) = SubjectRef::idle(workers, &ActorOptions::new());
         let caller = actor.clone();
         let caller = beside(move || caller.note("a"));
         actor.stop();
@@ -120,7 +118,7 @@ fn stop_against_a_submission_runs_the_call_or_refuses_it() {
 #[test]
 fn kill_against_admission_fails_the_call_and_ends_the_actor() {
     model(|workers| {
-        let (actor, _) = idle(workers, &ActorOptions::new());
+        let (actor, _) = SubjectRef::idle(workers, &ActorOptions::new());
         let (call, killer) = (actor.run(pending()), actor.clone());
         workers.race(beside(move || killer.kill()));
         assert_eq!(now(call).unwrap_err().kind(), TaskErrorKind::ActorDied);
@@ -131,7 +129,7 @@ fn kill_against_admission_fails_the_call_and_ends_the_actor() {
 #[test]
 fn the_last_reference_that_goes_during_the_last_call_ends_the_actor() {
     model(|workers| {
-        let (actor, _) = idle(workers, &ActorOptions::new());
+        let (actor, _) = SubjectRef::idle(workers, &ActorOptions::new());
         let (first, ended) = (actor.note("a"), actor.join());
         let last = workers.race(beside(move || {
             let last = actor.note("b");
@@ -147,7 +145,7 @@ fn the_last_reference_that_goes_during_the_last_call_ends_the_actor() {
 #[test]
 fn a_place_that_a_cancel_frees_reaches_whoever_begins_to_wait_for_it() {
     model(|workers| {
-        let (actor, _) = idle(workers, &ActorOptions::new().max_pending_calls(1));
+        let (actor, _) = SubjectRef::idle(workers, &ActorOptions::new().max_pending_calls(1));
         actor.run(pending());
         workers.run();
         let (queued, reserve) = (actor.note("a"), tokio::spawn(actor.reserve()));

@@ -1,10 +1,10 @@
-//! Whole actors under loom: the real mailbox, workers and resident, on a real Tokio runtime.
+//! Whole actors under loom: the real mailbox, drivers and lifecycle, on a real Tokio runtime.
 //!
-//! One of loom's threads drives that runtime while others submit, cancel and restart. So a worker
-//! races with every caller, but meets another worker only at an await. When the threads have ended
+//! One of loom's threads drives that runtime while others submit, cancel and restart. So a driver
+//! races with every caller, but meets another driver only at an await. When the threads have ended
 //! the runtime runs until it is idle, and a call that is still waiting then has lost its wake-up.
 
-mod crew;
+mod drivers;
 mod mailbox;
 mod restart;
 mod subject;
@@ -16,7 +16,7 @@ use std::time::Duration;
 use loom::thread::{self, JoinHandle};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::sync::STALE_LOADS;
+use crate::util::sync::STALE_LOADS;
 
 /// Each model is run with every schedule that has at most this many pre-emptions. The number of
 /// schedules grows exponentially with it; `LOOM_MAX_PREEMPTIONS` chooses another.

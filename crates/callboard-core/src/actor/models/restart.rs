@@ -1,13 +1,14 @@
-//! A restart against a cancel, while the resident takes back the turns and builds the next state.
+//! A restart against a cancel, while the turns end and the lifecycle builds the next state.
 
 use std::future::pending;
 use std::panic::resume_unwind;
 
-use super::subject::{Journal, SHARED, SHIELDED, SubjectRef};
+use super::subject::{Journal, RETRIED, SHIELDED, SubjectRef};
 use super::{Workers, beside, model, now};
-use crate::actor::{ActorOptions, Method};
-use crate::task::TaskErrorKind::{ActorDied, Cancelled, Panicked};
-use crate::task::{TaskHandle, TaskState, cancel};
+use crate::actor::ActorOptions;
+use crate::task::{TaskHandle, cancel};
+use crate::types::TaskErrorKind::{ActorDied, Cancelled, Panicked};
+use crate::types::{Method, TaskState};
 
 /// An actor that is running the first attempt of a call, which only an interruption ends. A later
 /// attempt returns at once.
@@ -59,7 +60,7 @@ fn restart_against_cancel(workers: &Workers, method: &'static Method) {
 
 #[test]
 fn a_cancelled_call_is_not_retried() {
-    model(|workers| restart_against_cancel(workers, &SHARED));
+    model(|workers| restart_against_cancel(workers, &RETRIED));
 }
 
 #[test]
@@ -70,7 +71,7 @@ fn a_cancelled_shielded_call_is_not_retried() {
 #[test]
 fn a_cancel_against_the_return_to_the_queue_leaves_no_place_taken() {
     model(|workers| {
-        let (actor, _, call) = busy(workers, &SHARED);
+        let (actor, _, call) = busy(workers, &RETRIED);
         actor.restart().unwrap();
         let seen = actor.clone();
         workers.race(beside(move || {
@@ -83,7 +84,7 @@ fn a_cancel_against_the_return_to_the_queue_leaves_no_place_taken() {
 #[test]
 fn a_cancel_among_the_queued_calls_leaves_the_others_their_order() {
     model(|workers| {
-        let (actor, journal, _call) = busy(workers, &SHARED);
+        let (actor, journal, _call) = busy(workers, &RETRIED);
         let [_, middle, _] = ["a", "b", "c"].map(|event| actor.note(event));
         actor.restart().unwrap();
         let prevented = workers.race(beside(move || {
@@ -99,7 +100,7 @@ fn a_cancel_among_the_queued_calls_leaves_the_others_their_order() {
 #[test]
 fn a_crash_against_the_cancel_of_its_call_restarts_the_actor_all_the_same() {
     model(|workers| {
-        let (actor, journal, bystander) = busy(workers, &SHARED);
+        let (actor, journal, bystander) = busy(workers, &RETRIED);
         let call = actor.run(async { resume_unwind(Box::new("boom")) });
         let task = call.task_ref();
         workers.race(beside(move || cancel(&task, false)));
@@ -114,7 +115,7 @@ fn a_crash_against_the_cancel_of_its_call_restarts_the_actor_all_the_same() {
 #[test]
 fn a_kill_against_the_return_to_the_queue_resolves_the_call() {
     model(|workers| {
-        let (actor, journal, call) = busy(workers, &SHARED);
+        let (actor, journal, call) = busy(workers, &RETRIED);
         actor.restart().unwrap();
         let killer = actor.clone();
         workers.race(beside(move || killer.kill()));
@@ -127,7 +128,7 @@ fn a_kill_against_the_return_to_the_queue_resolves_the_call() {
 }
 
 #[test]
-fn a_restart_against_a_batch_interrupts_at_most_one_call_and_keeps_the_order() {
+fn a_restart_against_a_driver_interrupts_at_most_one_call_and_keeps_the_order() {
     model(|workers| {
         let (actor, journal) = SubjectRef::spawn(&ActorOptions::new());
         workers.run();

@@ -5,23 +5,24 @@ use std::future::ready;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use crate::actor::{
-    Actor, ActorOptions, ActorRef, Kind, Lane, Method, Spec, State, call, call_plain, call_retry,
-};
+use super::Workers;
+use crate::actor::{Actor, ActorOptions, ActorRef, Begun, Loan, call, call_retry};
 use crate::task::TaskHandle;
+use crate::types::{Kind, Lane, Method, Spec, State};
 
-const PLAIN: Method = Method {
+static PLAIN: Method = Method {
     name: "plain",
     kind: Kind::Plain,
     cooperative: false,
     shielded: false,
+    retry: false,
     lane: None,
     save: None,
     inspect_err: None,
 };
-pub(super) const SHARED: Method =
-    Method { name: "shared", kind: Kind::Async, lane: Some(0), ..PLAIN };
-pub(super) const SHIELDED: Method = Method { name: "shielded", shielded: true, ..SHARED };
+static SHARED: Method = Method { name: "shared", kind: Kind::Async, lane: Some(0), ..PLAIN };
+pub(super) static RETRIED: Method = Method { name: "retried", retry: true, ..SHARED };
+pub(super) static SHIELDED: Method = Method { name: "shielded", shielded: true, ..RETRIED };
 
 /// What has happened, in order. Loom does not see its lock, so a reading is exact and adds no
 /// schedules.
@@ -71,33 +72,48 @@ impl SubjectRef {
         (actor.unwrap(), journal)
     }
 
+    /// An actor that has started and is idle, and whose methods are known to be short.
+    pub(super) fn idle(workers: &Workers, options: &ActorOptions) -> (Self, Journal) {
+        let (actor, journal) = Self::spawn(options);
+        workers.run();
+        for method in [&PLAIN, &SHARED] {
+            for speed in [true, false].map(|it| actor.mailbox().runtime().speed(method).of_poll(it))
+            {
+                while !speed.is_short() {
+                    speed.watch(|| ());
+                }
+            }
+        }
+        (actor, journal)
+    }
+
     /// A plain `&mut self` call, which writes to the journal.
     pub(super) fn note(&self, event: &'static str) -> TaskHandle<()> {
-        call_plain(
+        call(
             self,
             || &PLAIN,
-            move |state, out| {
-                state.exclusive::<Subject>().0.note(event);
-                out.put(())
+            move |state| {
+                state.access().exclusive::<Subject>().0.note(event);
+                Begun::<()>::Now(())
             },
         )
     }
 
     /// A plain `&mut self` call.
     pub(super) fn plain(&self, body: impl FnOnce() + Send + 'static) -> TaskHandle<()> {
-        call_plain(
+        call(
             self,
             || &PLAIN,
-            move |_, out| {
+            move |_| {
                 body();
-                out.put(())
+                Begun::<()>::Now(())
             },
         )
     }
 
     /// An async call.
     pub(super) fn run(&self, body: impl Future<Output = ()> + Send + 'static) -> TaskHandle<()> {
-        call(self, &SHARED, |_, out| out.fill(body))
+        call(self, || &SHARED, |state| Begun::Later(holding(state.into_loan(), body)))
     }
 
     /// An async call that may be retried.
@@ -106,8 +122,12 @@ impl SubjectRef {
         method: &'static Method,
         body: impl FnOnce() -> F + Clone + Send + 'static,
     ) -> TaskHandle<()> {
-        call_retry(self, method, |_, out| out.fill(body()))
+        call_retry(self, move || method, |state| Begun::Later(holding(state.into_loan(), body())))
     }
+}
+
+async fn holding(_state: Loan, body: impl Future<Output = ()>) {
+    body.await;
 }
 
 impl From<ActorRef<Subject>> for SubjectRef {

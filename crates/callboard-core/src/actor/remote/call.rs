@@ -3,16 +3,19 @@
 use std::any::Any;
 use std::fmt::Display;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::actor::call::Ticket;
-use crate::actor::{ActorRef, Mailbox, Method};
-use crate::task::remote::{Away, Failed, Fault, Strike, Terms};
-use crate::task::state::{STARTED, UNFORCIBLE};
+use crate::actor::call::{Ticket, has_retries_left};
+use crate::actor::mailbox::{Inner, Locked};
+use crate::actor::reserve::Reservations;
+use crate::actor::{ActorRef, Mailbox, turn};
+use crate::runtime::RuntimeContext;
+use crate::task::create::NewTask;
+use crate::task::remote::{Away, Failed, Fault, Relay, Terms};
 use crate::task::{
-    Birth, Body, Host, Outcome, Record, Slot, TaskHandle, TaskId, TaskState, discard,
+    Body, Outcome, Queued, RawTask, Slot, TaskHandle, TaskOptions, Traits, discard, end, limits,
 };
+use crate::types::{Method, TaskId, TaskState};
 
 /// A call's encoded arguments, or its decoded result.
 pub type Parcel = Box<dyn Any + Send>;
@@ -21,7 +24,6 @@ pub type Parcel = Box<dyn Any + Send>;
 pub fn call<A, R: Send + 'static>(
     actor: &ActorRef<A>,
     method: &'static Method,
-    retry: bool,
     arguments: Result<Parcel, Fault>,
 ) -> TaskHandle<R> {
     let (mailbox, options) = (actor.mailbox(), actor.options());
@@ -29,19 +31,21 @@ pub fn call<A, R: Send + 'static>(
         Ok(arguments) => (Some(arguments), None),
         Err(fault) => (None, Some(fault)),
     };
-    let birth = Birth::new(method.name, Away::TRAITS | UNFORCIBLE, options, &mailbox.host);
-    let handle = TaskHandle::new(birth.deliver(RemoteCall {
-        ticket: Ticket::new(mailbox),
-        method,
-        slot: Slot::new(arguments),
-        retry,
-        detached: options.is_some_and(|options| options.detached),
-        begun: AtomicBool::new(false),
-    }));
+    let handle = TaskHandle::new(NewTask::new(method.name, options, mailbox.runtime()).with_body(
+        RemoteCall {
+            ticket: Ticket::new(mailbox),
+            method,
+            slot: Slot::new(arguments),
+            detached: options.is_some_and(TaskOptions::is_detached),
+            begun: AtomicBool::new(false),
+        },
+    ));
+    let call = handle.raw();
     if let Some(fault) = fault {
-        handle.task.reject(&fault.failure());
+        end::reject(call, &fault.failure());
     }
-    mailbox.submit(handle.task.clone(), handle.task.ticket(), method, actor.via.as_deref());
+    mailbox.submit(call.clone(), Ticket::of_call(call), method, actor.call_options());
+    limits::set_timer(call);
     handle
 }
 
@@ -49,15 +53,14 @@ struct RemoteCall {
     ticket: Ticket,
     method: &'static Method,
     slot: Slot<Parcel, Parcel>,
-    retry: bool,
     detached: bool,
     /// The actor's node has said that the body runs.
     begun: AtomicBool,
 }
 
 impl RemoteCall {
-    fn of(call: &Record) -> &Self {
-        (&call.body as &dyn Any).downcast_ref().expect("a proxy holds only remote calls")
+    fn of(call: &RawTask) -> &Self {
+        (call.body() as &dyn Any).downcast_ref().expect("a proxy holds only remote calls")
     }
 }
 
@@ -67,11 +70,15 @@ impl Body for RemoteCall {
     }
 
     fn waiting(&self) -> TaskState {
-        if self.begun.load(Relaxed) { TaskState::Running } else { self.ticket.home.waiting_state() }
+        if self.begun.load(Relaxed) {
+            TaskState::Running
+        } else {
+            self.ticket.home().waiting_state()
+        }
     }
 
     fn withdraw(&self) {
-        self.ticket.home.withdraw(&self.ticket, self.method.lane);
+        self.ticket.home().withdraw(self.method.lane, self.ticket.seq());
         self.slot.discard_input();
     }
 
@@ -85,53 +92,62 @@ impl Body for RemoteCall {
         }
     }
 
-    fn host(&self) -> Option<&Arc<Host>> {
-        Some(&self.ticket.home.host)
+    fn traits(&self) -> Traits {
+        Traits { is_call: true, ..Traits::default() }
     }
 
-    fn relay(&self, task: TaskId, strike: Strike) {
-        if let Some(wire) = &self.ticket.home.settings().wire {
-            wire.relay(task, strike);
-        }
+    fn runtime(&self) -> Option<&Arc<RuntimeContext>> {
+        Some(self.ticket.home().runtime())
     }
 
-    fn ticket(&self) -> Option<&dyn Any> {
+    fn relay(&self) -> Option<&dyn Relay> {
+        Some(self.ticket.home().settings().wire.as_deref()?)
+    }
+
+    fn queue(&self) -> Option<&dyn Queued> {
         Some(&self.ticket)
     }
 
-    fn lane(&self) -> Option<usize> {
-        self.method.lane
+    fn method(&self) -> Option<&'static Method> {
+        Some(self.method)
     }
 }
 
-impl<R: 'static> Outcome<R> for RemoteCall {
+impl<R: Send + 'static> Outcome<R> for RemoteCall {
     fn take_output(&self) -> Option<R> {
         Some(*self.slot.take_output()?.downcast().expect("a result has its method's type"))
+    }
+
+    fn set_output(&self, output: R) {
+        self.slot.set_output(Box::new(output));
     }
 }
 
 /// A call that has left its proxy's queue, and has yet to be answered. Dropping it fails the call.
 #[derive(Debug)]
 pub struct Sent {
-    seat: Seat,
+    held: SentSlot,
     away: Away,
     arguments: Contents,
     method: &'static Method,
 }
 
-/// Gives up its place when it is dropped.
+/// A call's slot in its proxy, which is freed when this is dropped.
 #[derive(Debug)]
-pub(super) struct Seat {
-    pub(super) proxy: Arc<Mailbox>,
-    pub(super) place: Place,
+struct SentSlot {
+    proxy: Arc<Mailbox>,
+    key: Option<usize>,
+    /// It still counts as pending, since it may be waiting on the other node.
+    is_pending: bool,
 }
 
-/// A call's place among those that its proxy has sent.
-#[derive(Debug)]
-pub(super) struct Place {
-    pub(super) slot: Option<usize>,
-    /// It still counts as pending, since it may be waiting on the other node.
-    pub(super) pending: bool,
+impl SentSlot {
+    fn release(&mut self, inner: &mut Inner) {
+        Reservations::count_sent(inner, &mut self.is_pending, false);
+        self.key.take().map(|key| inner.slots.release(key));
+        // A proxy has no driver to do this.
+        inner.shrink();
+    }
 }
 
 /// Arguments keep the references in them alive, so dropping them may run any code.
@@ -145,16 +161,22 @@ impl Drop for Contents {
 }
 
 impl Sent {
-    /// Starts a call that has been given `seat`, unless it has just been cancelled.
-    pub(super) fn start(call: &Record, seat: Seat) -> Option<Self> {
-        let away = call.start().then(|| Away::new(call))?;
+    /// Starts a call that has left its proxy's queue, unless it has just been cancelled.
+    pub(super) fn start(mut inner: Locked<'_>, call: &RawTask) -> Option<Self> {
+        let (proxy, key) =
+            (Ticket::of_call(call).home().clone(), inner.slots.occupy(Some(0), call.clone()));
+        let mut held = SentSlot { proxy, key: Some(key), is_pending: false };
+        Reservations::count_sent(&mut inner, &mut held.is_pending, true);
+        // Nobody is told: the call is as pending as it was.
+        drop(inner);
+        let away = Away::start(call)?;
         // They are gone only if the call was evicted as it started.
         let RemoteCall { slot, method, .. } = RemoteCall::of(call);
-        Some(Self { seat, away, arguments: Contents(Some(slot.take_input()?)), method })
+        Some(Self { held, away, arguments: Contents(Some(slot.take_input()?)), method })
     }
 
     fn body(&self) -> &RemoteCall {
-        RemoteCall::of(self.away.record())
+        RemoteCall::of(self.away.raw())
     }
 
     /// The call's id.
@@ -173,10 +195,7 @@ impl Sent {
     }
 
     /// What was passed to [`call`].
-    #[cfg_attr(
-        feature = "wire",
-        expect(clippy::missing_panics_doc, reason = "only methods that consume it take them")
-    )]
+    #[expect(clippy::missing_panics_doc, reason = "only methods that consume it take them")]
     pub fn arguments(&self) -> &(dyn Any + Send) {
         self.arguments.0.as_deref().expect("a sent call has its arguments")
     }
@@ -184,22 +203,22 @@ impl Sent {
     /// Notes that the body runs.
     pub fn begin(&mut self) {
         self.body().begun.store(true, Relaxed);
-        if self.seat.place.pending {
-            let mut inner = self.seat.proxy.lock();
-            inner.count_sent(&mut self.seat.place.pending, false);
-            self.seat.proxy.unlock(inner);
+        if self.held.is_pending {
+            let mut inner = self.held.proxy.lock();
+            Reservations::count_sent(&mut inner, &mut self.held.is_pending, false);
+            self.held.proxy.unlock(inner);
         }
     }
 
     /// Ends the call. If it has descendants that `linger`, the result holds its place in the tree.
     pub fn end(self, outcome: Result<Parcel, Failed>, lingers: bool) -> Away {
-        let Self { seat, mut away, arguments, .. } = self;
+        let Self { held, mut away, arguments, .. } = self;
         // First, so that a caller who sees the result finds the call no longer pending.
-        drop((seat, arguments));
+        drop((held, arguments));
         if lingers {
             away.linger();
         }
-        let slot = &RemoteCall::of(away.record()).slot;
+        let slot = &RemoteCall::of(away.raw()).slot;
         match outcome {
             Ok(value) => {
                 slot.set_output(value);
@@ -208,7 +227,7 @@ impl Sent {
                 }
             }
             Err(mut failed) => {
-                failed.started |= away.record().retries() > 0;
+                failed.started |= away.raw().retries() > 0;
                 away.fail(&failed);
             }
         }
@@ -222,7 +241,7 @@ impl Sent {
 
     /// Gives up on an answer. A `retry` call goes back to the queue, and any other fails.
     pub fn lose(self, fault: Fault) {
-        if self.body().retry && self.away.record().has_retries_left() {
+        if has_retries_left(self.away.raw()) {
             self.requeue(true);
         } else {
             self.end(Err(Failed { fault, started: true }), false);
@@ -230,29 +249,30 @@ impl Sent {
     }
 
     fn requeue(self, may_have_run: bool) {
-        let Self { mut seat, away, mut arguments, .. } = self;
-        let call = away.record();
+        let Self { mut held, away, mut arguments, .. } = self;
+        let call = away.raw();
         let RemoteCall { ticket, slot, begun, .. } = RemoteCall::of(call);
         begun.store(false, Relaxed);
         slot.set_input(arguments.0.take());
         let ran = may_have_run || call.retries() > 0;
-        call.recall(ran);
-        if !call.state.load().has(STARTED) {
+        away.recall(ran);
+        if !call.load().has_started() {
             // Under one lock, so that the proxy never looks idle.
-            let proxy = &ticket.home;
+            let proxy = ticket.home();
             let mut inner = proxy.lock();
-            inner.vacate(proxy, &mut seat.place);
-            proxy.unlock(proxy.requeue(inner, call, may_have_run));
+            held.release(&mut inner);
+            proxy.unlock(turn::requeue(proxy, inner, call, may_have_run));
         }
     }
 }
 
-impl Drop for Seat {
+impl Drop for SentSlot {
     fn drop(&mut self) {
-        if self.place.slot.is_some() {
-            let mut inner = self.proxy.lock();
-            inner.vacate(&self.proxy, &mut self.place);
-            self.proxy.unlock(inner);
+        if self.key.is_some() {
+            let proxy = self.proxy.clone();
+            let mut inner = proxy.lock();
+            self.release(&mut inner);
+            proxy.unlock(inner);
         }
     }
 }

@@ -9,14 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Blueprint, Profile};
 use crate::actor::mailbox::Inner;
-use crate::actor::reference::{Anchor, Via};
+use crate::actor::reference::{CallOptions, StrongRef};
 use crate::actor::spawn::{Origin, erase};
-use crate::actor::{
-    Actor, ActorId, ActorRef, ActorState, Cause, Directory, ExitReason, Mailbox, SpawnError, Stop,
-};
+use crate::actor::{Actor, ActorRef, Directory, Mailbox, SpawnError, Stop, control};
+use crate::runtime::OnRuntime;
+use crate::task::TaskOptions;
 use crate::task::remote::Gate;
+use crate::types::{ActorId, ActorState, Cause, ExitReason};
 use crate::util::BoxError;
-use crate::{System, TaskOptions};
 
 /// Starts an actor for the cluster, which owns its name. Every call to it passes `gate`.
 ///
@@ -26,7 +26,7 @@ use crate::{System, TaskOptions};
 ///
 /// If the blueprint does not suit an `A`.
 pub fn host<A, E, Fut>(
-    system: &System,
+    system: &impl OnRuntime,
     blueprint: Blueprint,
     gate: Arc<dyn Gate>,
     factory: impl FnOnce() -> Fut + Clone + Send + 'static,
@@ -38,9 +38,10 @@ where
 {
     let mut options = blueprint.into_options().max_pending_calls(Semaphore::MAX_PERMITS);
     options.check(A::__SPEC, true)?;
-    let via = Via::new(Some(TaskOptions::gated(gate)));
-    options.settings.own_calls = Some(Arc::new(via));
-    Ok(Held(options.open_unclaimed::<A>(&system.0, Origin::Factory(erase(factory))).launch()))
+    options.settings.own_calls = Some(CallOptions::new(TaskOptions::gated(gate)));
+    Ok(Held(
+        options.open_unclaimed::<A>(system.context(), Origin::Factory(erase(factory))).launch(),
+    ))
 }
 
 /// An actor of any type. It does not keep the actor alive.
@@ -49,42 +50,42 @@ pub struct AnyActor(pub(super) Arc<Mailbox>);
 
 /// Keeps an actor of any type alive.
 #[derive(Clone)]
-pub struct Held(pub(super) Anchor);
+pub struct Held(pub(super) StrongRef);
 
 impl Held {
     /// Keeps `actor` alive.
     pub fn new<A>(actor: &ActorRef<A>) -> Self {
-        Self(actor.anchor.clone())
+        Self(StrongRef::new(actor.mailbox()))
     }
 
     /// The actor.
     pub fn actor(&self) -> AnyActor {
-        AnyActor(self.0.0.clone())
+        AnyActor(Arc::clone(&self.0))
     }
 }
 
 impl fmt::Debug for Held {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Held").field(&self.0.0).finish()
+        f.debug_tuple("Held").field(&*self.0).finish()
     }
 }
 
 impl AnyActor {
     /// The actor's id.
     pub fn id(&self) -> ActorId {
-        self.0.id
+        self.0.id()
     }
 
     /// Keeps it alive, unless it has ended or is ending.
     pub fn hold(&self) -> Option<Held> {
-        Anchor::upgrade(&self.0).map(Held)
+        StrongRef::upgrade(&self.0).map(Held)
     }
 
     /// A reference whose calls get `options`, if it is an `A`.
     pub fn reference<A: Actor>(&self, options: Option<TaskOptions>) -> Option<A::Ref> {
-        let mut actor = self.0.is::<A>().then(|| ActorRef::new(Anchor::new(&self.0)))?;
-        actor.via = options.map(|options| Arc::new(Via::new(Some(options))));
-        Some(actor.into())
+        self.0
+            .is::<A>()
+            .then(|| ActorRef::new(StrongRef::new(&self.0), options.map(CallOptions::new)).into())
     }
 
     /// What a proxy must know of it.
@@ -120,27 +121,28 @@ impl AnyActor {
 
     /// As [`ActorRef::join`].
     pub async fn join(&self) -> ExitReason {
-        self.0.join().await
+        control::join(&self.0).await
     }
 
     /// As [`ActorRef::stop`].
     pub fn stop(&self) {
-        self.0.stop(Stop::User);
+        control::stop(&self.0, Stop::User);
     }
 
     /// Stops it as the system's shutdown would.
     pub fn shut_down(&self) {
-        self.0.stop(Stop::Shutdown);
+        control::stop(&self.0, Stop::Shutdown);
     }
 
     /// As [`ActorRef::kill`], for `reason`.
+    #[expect(clippy::needless_pass_by_value, reason = "every caller makes the reason")]
     pub fn kill(&self, reason: ExitReason) {
-        self.0.kill(reason);
+        control::kill(&self.0, &reason);
     }
 
     /// As [`ActorRef::restart`]. Returns whether it will.
     pub fn restart(&self) -> bool {
-        self.0.restart().is_ok()
+        control::restart(&self.0).is_ok()
     }
 }
 
@@ -154,16 +156,16 @@ pub fn cause(text: String) -> Cause {
 }
 
 /// A token that fires when `system` begins to shut down.
-pub fn closed(system: &System) -> CancellationToken {
-    system.0.closed.child_token()
+pub fn closed(system: &impl OnRuntime) -> CancellationToken {
+    system.context().closed()
 }
 
 /// Whether an actor with these `needs` would start at once.
-pub fn has_free(system: &System, needs: &BTreeMap<String, u64>) -> bool {
-    Directory::of(&system.0).resources.lock().fits(needs)
+pub fn has_free(system: &impl OnRuntime, needs: &BTreeMap<String, u64>) -> bool {
+    Directory::of(system.context()).resources().fits(needs)
 }
 
 /// How much of each resource is free.
-pub fn free_resources(system: &System) -> BTreeMap<String, u64> {
-    Directory::of(&system.0).resources.lock().free()
+pub fn free_resources(system: &impl OnRuntime) -> BTreeMap<String, u64> {
+    Directory::of(system.context()).resources().free()
 }

@@ -17,8 +17,9 @@ pub use call::{Parcel, Sent, call};
 pub use host::{AnyActor, Held, cause, closed, free_resources, has_free, host};
 pub use proxy::{Proxy, Wish, wire};
 
-use super::{ActorOptions, SpawnError, Spec};
+use super::{ActorOptions, SpawnError};
 use crate::task::remote::Relay;
+use crate::types::Spec;
 
 /// The cluster's end of a proxy.
 pub trait Wire: Any + Debug + Relay {
@@ -27,8 +28,7 @@ pub trait Wire: Any + Debug + Relay {
 }
 
 /// [`ActorOptions`], as they travel and are stored.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[allow(missing_docs, reason = "each field is the option of the same name")]
 pub struct Blueprint {
     pub name: Option<String>,
@@ -90,8 +90,7 @@ impl Blueprint {
 }
 
 /// What a proxy must know of its actor.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Profile {
     /// The name to show.
     pub name: Option<String>,

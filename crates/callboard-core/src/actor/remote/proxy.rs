@@ -1,28 +1,29 @@
 //! A mailbox that stands for an actor on another node.
 //!
-//! Its queue has the actor's lanes, which keep the order that calls may be sent in, and one more,
-//! whose slots the sent calls hold. So they are listed, and a kill finds them.
+//! Its calls wait in its queue like any others, in the order that the actor's lanes allow. Once sent,
+//! each holds one of its unlimited slots until it is answered, so that it is listed and a kill finds it.
 
 use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::call::{Place, Seat, Sent};
+use super::call::Sent;
 use super::{AnyActor, Held, Profile, Wire};
-use crate::System;
 use crate::actor::life::Stop;
-use crate::actor::mailbox::Inner;
-use crate::actor::queue::{LaneId, Queue};
-use crate::actor::resident::Resident;
+use crate::actor::lifecycle::Lifecycle;
+use crate::actor::options::Listener;
+use crate::actor::queue::LaneId;
+use crate::actor::slots::Slots;
 use crate::actor::spawn::{Opened, Origin};
-use crate::actor::watchdog::Watch;
-use crate::actor::{Actor, ActorId, ActorOptions, ActorRef, ActorState, ExitReason, Mailbox};
+use crate::actor::{Actor, ActorOptions, ActorRef, Mailbox};
+use crate::runtime::OnRuntime;
 use crate::task::remote::Fault;
-use crate::task::{Eviction, Task};
+use crate::task::{Eviction, cancel};
+use crate::types::{ActorId, ActorState, ExitReason};
 
 /// The cluster's hold on a proxy. Dropping it ends the proxy, and leaves the actor alone.
-pub struct Proxy(Resident);
+pub struct Proxy(Lifecycle);
 
 /// What the holders of a proxy want done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,23 +44,26 @@ pub fn wire<A>(actor: &ActorRef<A>) -> Option<&Arc<dyn Wire>> {
 
 impl Proxy {
     /// Opens a proxy in `system`, whose actor is taken to be waiting for a place.
-    pub fn open<A: Actor>(system: &System, profile: &Profile, wire: Arc<dyn Wire>) -> (Self, Held) {
+    #[expect(clippy::missing_panics_doc, reason = "a mailbox with no state has a lifecycle")]
+    pub fn open<A: Actor>(
+        system: &impl OnRuntime,
+        profile: &Profile,
+        wire: Arc<dyn Wire>,
+    ) -> (Self, Held) {
         let mut options = ActorOptions::new().max_task_retries(profile.max_task_retries);
         options.settings.name = profile.name.as_deref().map(Into::into);
         options.settings.max_pending = profile.max_pending_calls;
-        options.settings.wire = Some(wire);
-        let Opened { resident, anchor, .. } =
-            options.open_unclaimed::<A>(&system.0, Origin::Elsewhere { supervised: false });
+        options.settings.listener = Some(Arc::new(Ring(wire.clone())));
+        (options.settings.has_no_state, options.settings.wire) = (true, Some(wire));
+        let origin = Origin::Elsewhere { supervised: false };
+        let Opened { lifecycle, actor, .. } = options.open_unclaimed::<A>(system.context(), origin);
 
-        let mut inner = anchor.0.lock();
-        let lanes = A::__SPEC.lanes.len() + 1;
-        inner.queue = Queue::new(std::iter::repeat_n(Semaphore::MAX_PERMITS, lanes));
-        inner.watch = Watch::never();
-        // A mailbox with a room never skips the telling of a change, which rings the wire.
-        inner.room.get_or_insert_default();
+        let mut inner = actor.lock();
+        inner.slots =
+            Slots::new(std::iter::repeat_n(Semaphore::MAX_PERMITS, A::__SPEC.lanes.len().max(1)));
         inner.life.become_proxy(profile.has_factory);
         drop(inner);
-        (Self(resident), Held(anchor))
+        (Self(lifecycle.expect("a proxy has no state")), Held(actor))
     }
 
     fn mailbox(&self) -> &Arc<Mailbox> {
@@ -68,7 +72,7 @@ impl Proxy {
 
     /// The id that references to it have.
     pub fn id(&self) -> ActorId {
-        self.mailbox().id
+        self.mailbox().id()
     }
 
     /// A way to make more references to it.
@@ -85,15 +89,9 @@ impl Proxy {
             if inner.life.is_restart_requested() {
                 return None;
             }
-            let (_, lane) = inner.queue.next_where(&mut fits)?;
+            let (_, lane) = inner.queue.next(&mut fits)?;
             let call = inner.queue.pop(lane);
-            let slot = Some(inner.queue.occupy(Some(proxy.spec.lanes.len()), call.clone()));
-            let mut pending = false;
-            inner.count_sent(&mut pending, true);
-            // Nobody is told: the call is as pending as it was.
-            drop(inner);
-            let seat = Seat { proxy: proxy.clone(), place: Place { slot, pending } };
-            if let Some(sent) = Sent::start(&call, seat) {
+            if let Some(sent) = Sent::start(inner, &call) {
                 return Some(sent);
             }
         }
@@ -113,14 +111,14 @@ impl Proxy {
                 Some(ExitReason::Shutdown) => Wish::Leave,
                 _ => Wish::Kill,
             }),
-            Some(Stop::User) => (inner.queue.waiting() == 0).then_some(Wish::Stop),
+            Some(Stop::User) => (inner.queue.len() == 0).then_some(Wish::Stop),
             _ => proxy.is_unwanted(&inner).then_some(Wish::Leave),
         }
     }
 
     /// Whether no call waits here or elsewhere.
     pub fn is_idle(&self) -> bool {
-        self.mailbox().lock().queue.is_idle()
+        self.mailbox().lock().is_idle()
     }
 
     /// Shows the actor's state as its own.
@@ -131,10 +129,10 @@ impl Proxy {
     /// Fails the calls that have not been sent.
     pub fn fail_waiting(&self, fault: &Fault) {
         let proxy = self.mailbox();
-        if proxy.lock().queue.waiting() > 0 {
+        if proxy.lock().queue.len() > 0 {
             let calls = proxy.change(|inner| inner.queue.drain());
             let calls = calls.into_iter().map(|call| (call, Eviction::FINAL));
-            Task::evict_all(calls, &fault.failure());
+            cancel::evict_all(calls, &fault.failure());
         }
     }
 
@@ -146,14 +144,14 @@ impl Proxy {
             inner.life.give_up(reason);
             inner.queue.drain()
         });
-        Task::evict_all(calls.into_iter().map(|call| (call, Eviction::FINAL)), &failure);
+        cancel::evict_all(calls.into_iter().map(|call| (call, Eviction::FINAL)), &failure);
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
         if self.mailbox().lock().life.exit().is_some() {
-            self.0.leave();
+            self.0.end();
         }
     }
 }
@@ -164,23 +162,11 @@ impl fmt::Debug for Proxy {
     }
 }
 
-impl Inner {
-    /// Takes a call from among those that have been sent.
-    pub(super) fn vacate(&mut self, proxy: &Mailbox, place: &mut Place) {
-        self.count_sent(&mut place.pending, false);
-        if let Some(slot) = place.slot.take() {
-            self.queue.release(Some(proxy.spec.lanes.len()), slot);
-        }
-        // A proxy has no worker to do this.
-        if self.queue.is_idle() {
-            self.queue.shrink();
-        }
-    }
+#[derive(Debug)]
+struct Ring(Arc<dyn Wire>);
 
-    /// Sets whether a sent call counts as pending, which `counted` remembers.
-    pub(super) fn count_sent(&mut self, counted: &mut bool, pending: bool) {
-        let room = self.room.get_or_insert_default();
-        room.sent = room.sent + usize::from(pending) - usize::from(*counted);
-        *counted = pending;
+impl Listener for Ring {
+    fn changed(&self, _: bool) {
+        self.0.ring();
     }
 }

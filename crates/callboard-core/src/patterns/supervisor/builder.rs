@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::child::Child;
-use super::driver::Driver;
 use super::link::{Link, Owned};
 use super::policy::Policy;
+use super::task::SupervisorTask;
 use super::{ChildOptions, RestartPolicy, Strategy, Supervisor, SupervisorError};
-use crate::actor::{Actor, Age, Event, ExitReason, Limit, Pool, SpawnError, Supervised};
-use crate::task::{Host, Scope};
+use crate::actor::{Actor, Age, Event, Limit, Pool, SpawnError, Supervised};
+use crate::runtime::RuntimeContext;
+use crate::task::Scope;
+use crate::types::ExitReason;
 use crate::util::BoxError;
 
 /// A [`Supervisor`] that has not started. Dropping it ends its children.
@@ -167,7 +169,7 @@ impl SupervisorBuilder {
         let restarts = self.children.iter().map(|(restart, _)| *restart);
         let policy = Policy::new(self.strategy, self.limit, restarts);
         let children = self.children.into_iter().map(|(_, child)| child).collect();
-        Host::current().chore(Driver::new(link.clone(), policy, children).run());
+        RuntimeContext::current().spawn(SupervisorTask::new(link.clone(), policy, children).run());
         link
     }
 }

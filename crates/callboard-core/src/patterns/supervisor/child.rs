@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::link::Owned;
-use crate::actor::{Event, ExitReason, Supervised};
+use crate::actor::{Event, Supervised};
+use crate::types::ExitReason;
 use crate::util::BoxFuture;
 
 pub(super) enum Child {

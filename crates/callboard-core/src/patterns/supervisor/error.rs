@@ -5,7 +5,8 @@ use std::fmt;
 
 use super::child::Child;
 use super::link::Link;
-use crate::actor::{ExitReason, Limit};
+use crate::actor::Limit;
+use crate::types::ExitReason;
 
 /// Why a [`Supervisor`](super::Supervisor) did not start, or gave up later. Its text names the
 /// child at fault, and what happened to it.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use crate::actor::{Event, ExitReason};
+use crate::actor::Event;
 use crate::task::Scoped;
+use crate::types::ExitReason;
 
 #[derive(Clone)]
 pub(super) struct Link {
@@ -135,7 +136,7 @@ impl Scoped for Link {
         matches!(self.state.borrow().event, Some(Event::Ended(_)))
     }
 
-    fn end(&self) {
+    fn end(&self, _: bool) {
         self.stop(ExitReason::Stopped);
     }
 }

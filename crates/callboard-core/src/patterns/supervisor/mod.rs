@@ -1,15 +1,15 @@
 //! Supervisors: actors that start in order, restart together, and stop in reverse.
 //!
-//! The [`builder`] spawns a [`driver`], which does to each [`child`] what the [`policy`] decides.
+//! The [`builder`] spawns a [`task`], which does to each [`child`] what the [`policy`] decides.
 //! Its handle, or its parent, reaches it through a [`link`].
 
 mod builder;
 mod child;
-mod driver;
 mod error;
 mod link;
 mod options;
 mod policy;
+mod task;
 
 use std::fmt;
 
@@ -17,7 +17,7 @@ pub use builder::SupervisorBuilder;
 pub use error::SupervisorError;
 pub use options::{ChildOptions, RestartPolicy, Strategy};
 
-use crate::actor::ExitReason;
+use crate::types::ExitReason;
 
 /// Keeps a group of actors running, behind references that stay valid through their restarts.
 ///

@@ -3,7 +3,8 @@
 use tokio::time::Instant;
 
 use super::{RestartPolicy, Strategy};
-use crate::actor::{Event, ExitReason, Limit, Recent};
+use crate::actor::{Event, Limit, Recent};
+use crate::types::ExitReason;
 
 /// Something to do before the next event. A number is a child's place in the order of starting.
 #[derive(Debug)]

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Failed, Fault, Relay, Strike, Terms};
-use crate::task::state::{
-    ENDED, FAILING, RAN, REF, RELAYS, SHIELDED, STARTED, SWEEPS, SYNC, TIMED, TRIPWIRE, UNFORCIBLE,
-};
-use crate::task::{Birth, Body, Record, TaskId, TaskRef, TaskState};
+use super::{Failed, Fault, Relay, Terms};
+use crate::runtime::RuntimeContext;
+use crate::task::create::NewTask;
+use crate::task::state::{Eviction, Stop};
+use crate::task::{Body, RawTask, TaskRef, Traits, cancel, end, limits, run, tree};
+use crate::types::{Failure, TaskId, TaskState};
 
 /// The duty to end a task that runs elsewhere. Dropped undone, it fails the task.
 ///
@@ -21,21 +22,18 @@ pub struct Away {
 }
 
 impl Away {
-    /// The traits of such a task. It has no body to drop, so an eviction abandons it.
-    pub(crate) const TRAITS: u64 = RELAYS | SYNC;
-
-    /// Takes over a task that has been started.
-    pub(crate) fn new(task: &Record) -> Self {
-        Self { task: TaskRef::new(task), held_open: false }
+    /// Starts a task, unless it has just been cancelled.
+    pub(crate) fn start(task: &RawTask) -> Option<Self> {
+        run::start(task).then(|| Self { task: TaskRef::new(task), held_open: false })
     }
 
     /// Makes a task that stands for one of another node.
     pub fn stand_in(relay: Arc<dyn Relay>, forcible: bool) -> (Self, TaskRef) {
-        let flags = Self::TRAITS | STARTED | RAN | if forcible { 0 } else { UNFORCIBLE };
-        let task: Record = Birth::below(None, flags).deliver(StandIn(relay));
-        let this = Self::new(&task);
+        let task: RawTask = NewTask::below(None, false).with_body(StandIn { relay, forcible });
+        task.state().start();
+        let this = Self { task: TaskRef::new(&task), held_open: false };
         // It counts as having a handle: if nobody sees the real task fail, its own node says so.
-        task.state.release(REF);
+        task.state().release_ref();
         (this, TaskRef::new(&task))
     }
 
@@ -44,46 +42,52 @@ impl Away {
         self.task.id()
     }
 
-    pub(crate) fn record(&self) -> &Record {
-        self.task.record()
+    pub(crate) fn raw(&self) -> &RawTask {
+        self.task.raw()
     }
 
     /// The task's options as of now.
     pub(crate) fn terms(&self, detached: bool) -> Terms {
-        let task = self.record();
-        let state = task.state.load();
+        let task = self.raw();
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
-        let name = task.links.lock().any_extras().and_then(|extras| extras.name.clone());
+        let (name, sweeps) =
+            task.if_extras(|it| (it.name.clone(), it.cancels_children_on_exit)).unwrap_or_default();
         Terms {
             name: name.map(|name| name.to_string()),
-            timeout: state.has(TRIPWIRE).then(|| task.own_deadline()).flatten().map(left),
-            inherited: state.has(TIMED).then(|| task.deadline()).flatten().map(left),
-            outlives: detached || state.has(SHIELDED),
-            sweeps: state.has(SWEEPS),
+            timeout: limits::own_deadline(task).map(left),
+            inherited: limits::deadline(task).map(left),
+            outlives: detached || task.load().is_shielded(),
+            sweeps,
+        }
+    }
+
+    /// Makes the task wait again, and says whether it may ever have `ran`. If it was cancelled
+    /// meanwhile, it ends.
+    pub(crate) fn recall(&self, ran: bool) {
+        let task = self.raw();
+        if task.state().recall(ran).can_fail_now(task.body().traits()) {
+            end::fail(task);
         }
     }
 
     /// Keeps the task in the tree after it has ended, because it has descendants that have not.
     pub fn linger(&mut self) {
-        self.held_open = self.held_open || self.record().hold_open();
+        self.held_open = self.held_open || tree::adopt_remote(self.raw());
     }
 
     /// Ends the task with its value, even if a cancel is on its way. Returns false if it was
     /// evicted.
     pub fn succeed(&self) -> bool {
-        self.record().end_as(RAN, None)
+        end::end_as(self.raw(), None, true)
     }
 
     /// Ends the task with `failed`, unless it has a cause already, which stands.
     pub fn fail(&self, failed: &Failed) {
-        let task = self.record();
+        let task = self.raw();
         // A deadline that has passed there has passed here, where an ancestor may share it.
-        if task.state.load().has(TRIPWIRE) {
-            task.check_tripwire();
-        }
-        let state = task.record_failure(&failed.fault.failure(), ENDED);
-        if state.has(FAILING) {
-            task.end_as(state.failure_flags() | if failed.started { RAN } else { 0 }, None);
+        limits::check(task);
+        if end::record_failure(task, Stop::Fail, &failed.fault.failure()).is_failing() {
+            end::end_as(task, Some(task.failure()), failed.started);
         }
     }
 
@@ -95,33 +99,38 @@ impl Away {
 
 impl Drop for Away {
     fn drop(&mut self) {
-        let task = self.record();
+        let task = self.raw();
         // One that is no longer started has gone back to its queue.
-        if task.state.load().has(STARTED) {
-            task.abort();
+        if task.load().has_started() && !task.has_ended() {
+            cancel::evict_all([(task.clone(), Eviction::FINAL)], &Failure::runtime_dropped());
         }
-        if self.held_open {
-            task.let_close();
-        }
+        tree::report(self.held_open.then(|| task.clone()));
     }
 }
 
-struct StandIn(Arc<dyn Relay>);
+struct StandIn {
+    relay: Arc<dyn Relay>,
+    forcible: bool,
+}
 
 impl Body for StandIn {
     fn name(&self) -> &'static str {
         "task of another node"
     }
 
+    fn traits(&self) -> Traits {
+        Traits { is_call: !self.forcible, ..Traits::default() }
+    }
+
+    fn runtime(&self) -> Option<&Arc<RuntimeContext>> {
+        None
+    }
+
     fn waiting(&self) -> TaskState {
         TaskState::Running
     }
 
-    fn withdraw(&self) {}
-
-    fn discard_output(&self) {}
-
-    fn relay(&self, task: TaskId, strike: Strike) {
-        self.0.relay(task, strike);
+    fn relay(&self) -> Option<&dyn Relay> {
+        Some(&*self.relay)
     }
 }

@@ -1,22 +1,20 @@
 //! A task that another node waits for.
 
 use std::fmt;
-use std::sync::Arc;
 use std::task::Waker;
 
-use tokio::time::Instant;
-
-use super::{Failed, Fault, Gate, Strike};
-use crate::task::state::{DONE, ENDED, FAILING, GATED, RAN};
-use crate::task::waiters::Seat;
-use crate::task::{Body, Failure, Task, TaskErrorKind, TaskHandle, TaskId, TaskRef};
+use super::{Failed, Fault, Strike};
+use crate::task::cancel::cancel_raw;
+use crate::task::waiters::{Waiter, await_handle};
+use crate::task::{TaskHandle, TaskRef};
+use crate::types::{Failure, TaskErrorKind, TaskId};
 
 /// Follows a task and its subtree without a Tokio task of its own, and never runs it.
 pub struct Guest {
     task: TaskRef,
-    seat: Seat,
-    /// Who is to have the seat, should the task's end leave descendants to wait for.
-    unseated: Option<Waker>,
+    waiter: Waiter,
+    /// Who is to be woken, should the task's end leave descendants to wait for.
+    unregistered: Option<Waker>,
 }
 
 /// How far a [`Guest`] has come.
@@ -33,16 +31,16 @@ pub enum Progress {
 impl Guest {
     /// Follows `task`. From now on, `waker` is woken when its progress changes.
     pub fn follow(task: TaskRef, waker: &Waker) -> Self {
-        let mut seat = Seat::default();
-        seat.take(task.record(), waker, None);
-        Self { task, seat, unseated: None }
+        let mut waiter = Waiter::default();
+        waiter.register(task.raw(), waker);
+        Self { task, waiter, unregistered: None }
     }
 
     /// As [`follow`](Self::follow), for whoever keeps the task's handle until it ends and never
     /// polls that. It waits in the handle's place, which takes no allocation.
     pub fn own(task: TaskRef, waker: Waker) -> Self {
-        task.record().register(&waker, None);
-        Self { task, seat: Seat::default(), unseated: Some(waker) }
+        await_handle(task.raw(), &waker);
+        Self { task, waiter: Waiter::default(), unregistered: Some(waker) }
     }
 
     /// The task's id.
@@ -52,12 +50,12 @@ impl Guest {
 
     /// How far it has come.
     pub fn progress(&mut self) -> Progress {
-        let task = self.task.record();
-        let mut state = task.state.load();
-        if let Some(waker) = self.unseated.take_if(|_| state.only(ENDED | DONE) == ENDED) {
-            state = self.seat.take(task, &waker, None);
+        let task = self.task.raw();
+        let mut state = task.load();
+        if let Some(waker) = self.unregistered.take_if(|_| state.has_ended() && !state.is_done()) {
+            state = self.waiter.register(task, &waker);
         }
-        match (state.has(ENDED), state.has(DONE)) {
+        match (state.has_ended(), state.is_done()) {
             (false, _) => Progress::Live,
             (true, false) => Progress::Lingering,
             (true, true) => Progress::Done,
@@ -66,36 +64,36 @@ impl Guest {
 
     /// How a task that has ended failed, if it did.
     pub fn failed(&self) -> Option<Failed> {
-        let task = self.task.record();
-        let state = task.state.load();
+        let task = self.task.raw();
+        let state = task.load();
         state
-            .has(FAILING)
-            .then(|| Failed { fault: Fault::of(&task.failure()), started: state.has(RAN) })
+            .is_failing()
+            .then(|| Failed { fault: Fault::of(&task.failure()), started: state.has_run() })
     }
 
     /// Applies a cancel from another node.
     pub fn strike(&self, strike: &Strike) {
-        self.task.record().cancel(&strike.fault.failure(), strike.recursive, strike.force);
+        cancel_raw(self.task.raw(), &strike.fault.failure(), strike.recursive, strike.force);
     }
 
     /// Cancels it and its subtree, because this node is leaving.
     pub fn cut_short(&self, reason: &str) {
-        self.task.record().cancel(&Failure::closing(Some(reason.into())), true, false);
+        cancel_raw(self.task.raw(), &Failure::closing(reason), true, false);
     }
 
     /// Whether it has failed only because this node is leaving or shutting down.
     pub fn was_cut_short(&self) -> bool {
-        let task = self.task.record();
-        let links = task.links.lock();
-        let is_the_nodes = |it: Arc<Failure>| it.is_closing || it.kind == TaskErrorKind::Shutdown;
-        task.any_failure(&links).is_some_and(is_the_nodes)
-            && !links.any_extras().is_some_and(|extras| extras.called_off)
+        let task = self.task.raw();
+        let is_the_nodes = |it: &Failure| it.is_closing() || it.kind() == TaskErrorKind::Shutdown;
+        task.load().is_failing()
+            && is_the_nodes(&task.failure())
+            && task.if_extras(|extras| extras.called_off) != Some(true)
     }
 }
 
 impl Drop for Guest {
     fn drop(&mut self) {
-        self.seat.vacate(self.task.record());
+        self.waiter.leave(self.task.raw());
     }
 }
 
@@ -105,27 +103,7 @@ impl fmt::Debug for Guest {
     }
 }
 
-impl Task<dyn Body> {
-    fn gate(&self) -> Option<Arc<dyn Gate>> {
-        self.links.lock().more.as_ref()?.gate.clone()
-    }
-
-    /// Fails the task unless its gate admits it.
-    pub(in crate::task) fn pass_gate(self: &Arc<Self>) {
-        if let Some(Err(fault)) = self.gate().map(|gate| gate.admit()) {
-            self.reject(&fault.failure());
-        }
-    }
-
-    /// The deadline of an ancestor on another node. It is known only while this task lives.
-    pub(in crate::task) fn deadline_from_afar(&self) -> Option<Instant> {
-        let known = self.state.load().only(GATED | ENDED) == GATED;
-        known.then(|| self.gate()?.inherited_deadline())?
-    }
-}
-
 /// The value of a task that has ended, if it has one. A failure counts as seen.
 pub fn take_value<T>(mut handle: TaskHandle<T>) -> Option<T> {
-    handle.taken = handle.task.has_ended();
-    handle.taken.then(|| handle.read().ok())?
+    handle.raw().has_ended().then(|| handle.take().ok())?
 }

@@ -5,7 +5,6 @@
 
 mod away;
 mod guest;
-#[cfg(feature = "wire")]
 mod serial;
 
 use std::fmt::Debug;
@@ -16,14 +15,13 @@ use tokio::time::Instant;
 
 pub use away::Away;
 pub use guest::{Guest, Progress, take_value};
-#[cfg(feature = "wire")]
 pub use serial::{Passport, TaskPort, is_forcible, with_task_port};
 
-use super::{Failure, TaskErrorKind, TaskId, TaskOptions};
+use super::{RawTask, TaskOptions, end};
+use crate::types::{Failure, TaskErrorKind, TaskId};
 
 /// A task's cause, as it travels.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Fault {
     /// What kind of thing happened.
     pub kind: TaskErrorKind,
@@ -38,7 +36,7 @@ impl Fault {
     }
 
     fn of(failure: &Failure) -> Self {
-        Self { kind: failure.kind, detail: failure.detail.as_deref().map(str::to_owned) }
+        Self { kind: failure.kind(), detail: failure.detail().map(str::to_owned) }
     }
 
     pub(crate) fn failure(&self) -> Arc<Failure> {
@@ -47,8 +45,7 @@ impl Fault {
 }
 
 /// How a task ended without a value.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Failed {
     /// Why.
     pub fault: Fault,
@@ -57,8 +54,7 @@ pub struct Failed {
 }
 
 /// A cancel, as it travels.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Strike {
     /// What the tasks that it reaches end with.
     pub fault: Fault,
@@ -68,10 +64,29 @@ pub struct Strike {
     pub force: bool,
 }
 
-impl Strike {
-    pub(super) fn new(failure: &Failure, recursive: bool, force: bool) -> Self {
-        Self { fault: Fault::of(failure), recursive, force }
+/// Passes a cancel on to the node that runs `task`.
+pub(super) fn relay(task: &RawTask, failure: &Failure, recursive: bool, force: bool) {
+    if let Some(relay) = task.body().relay() {
+        relay.relay(task.id(), Strike { fault: Fault::of(failure), recursive, force });
     }
+}
+
+fn gate(task: &RawTask) -> Option<Arc<dyn Gate>> {
+    task.if_extras(|extras| extras.gate.clone())?
+}
+
+/// Fails the task unless its gate admits it.
+pub(super) fn pass_gate(task: &RawTask) {
+    if let Some(Err(fault)) =
+        gate(task).filter(|_| !task.load().is_failing()).map(|gate| gate.admit())
+    {
+        end::reject(task, &fault.failure());
+    }
+}
+
+/// The deadline of an ancestor on another node. It is known only while the task lives.
+pub(super) fn inherited_deadline(task: &RawTask) -> Option<Instant> {
+    gate(task).filter(|_| !task.has_ended())?.inherited_deadline()
 }
 
 /// Carries cancels to the node that runs a task.
@@ -96,8 +111,7 @@ pub trait Gate: Debug + Send + Sync {
 }
 
 /// A call's options, as they travel. Times are what is left, since clocks differ.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Terms {
     /// The name that it was given.
     pub name: Option<String>,
@@ -115,13 +129,15 @@ impl Terms {
     /// The options that make a guest keep these terms, behind `gate`.
     pub fn into_options(self, gate: Arc<dyn Gate>) -> TaskOptions {
         let mut options = TaskOptions::gated(gate).detached();
-        options.name = self.name.map(Into::into);
-        options.cancel_children = self.sweeps;
+        if self.sweeps {
+            options = options.cancel_children_on_exit();
+        }
+        let options = self.name.into_iter().fold(options, TaskOptions::name);
         self.timeout.into_iter().fold(options, TaskOptions::timeout)
     }
 }
 
 /// An id that no task of this process has.
 pub fn fresh_id() -> TaskId {
-    TaskId::next()
+    crate::runtime::choices::task_id()
 }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::Fault;
-use crate::task::state::UNFORCIBLE;
-use crate::task::{TaskError, TaskId, TaskRef};
+use crate::task::TaskRef;
+use crate::types::{Name, TaskError, TaskId};
 
 /// What a [`TaskRef`] travels as.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ pub fn with_task_port<R>(port: &Rc<dyn TaskPort>, code: impl FnOnce() -> R) -> R
 
 /// Whether a forced cancel may be aimed at `task`.
 pub fn is_forcible(task: &TaskRef) -> bool {
-    !task.record().state.load().has(UNFORCIBLE)
+    !task.raw().body().traits().is_call
 }
 
 /// It works only within the arguments or the result of a call between nodes.
@@ -85,6 +85,6 @@ impl Serialize for TaskError {
 impl<'de> Deserialize<'de> for TaskError {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Written { task, name, started, fault } = Written::deserialize(deserializer)?;
-        Ok(Self::new(task, name.into(), started, fault.failure()))
+        Ok(Self::new(task, Name::Given(name.into()), started, fault.failure()))
     }
 }

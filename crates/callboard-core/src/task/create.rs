@@ -1,0 +1,121 @@
+//! Making a task, and putting it below the one whose code is running.
+
+use std::sync::Arc;
+
+use super::links::Links;
+use super::state::Initial;
+use super::trace::Trace;
+use super::{
+    Body, CurrentTask, RawTask, Scope, Task, TaskOptions, background, cancel, limits, tree,
+};
+use crate::runtime::{RuntimeContext, choices};
+use crate::types::{ActorId, TaskId};
+
+/// A task's header, while it is being put together. Only [`with_body`](Self::with_body) is generic,
+/// so that little is compiled for each method.
+pub(crate) struct NewTask {
+    id: TaskId,
+    initial: Initial,
+    links: Links,
+}
+
+impl NewTask {
+    /// Prepares a child of the running task.
+    #[inline(always)]
+    pub(crate) fn new(
+        name: &'static str,
+        options: Option<&TaskOptions>,
+        runtime: &RuntimeContext,
+    ) -> Self {
+        let parent =
+            if options.is_some_and(TaskOptions::is_detached) { None } else { CurrentTask::get() };
+        let is_shielded = parent.is_some() && CurrentTask::is_shielded();
+        let new = Self::below(parent, is_shielded);
+        if options.is_some() || Trace::is_wanted() || runtime.recorder().is_on() {
+            new.furnish(name, options, runtime)
+        } else {
+            new
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn below(parent: Option<RawTask>, is_shielded: bool) -> Self {
+        let is_limited = !is_shielded && parent.as_ref().is_some_and(|it| it.load().is_limited());
+        let initial = Initial { is_shielded, is_limited, ..Initial::default() };
+        Self { id: choices::task_id(), initial, links: Links::new(parent) }
+    }
+
+    /// Allocates the task, with one handle for the caller to wrap. Until it is [announced](announce),
+    /// no cancel can reach it.
+    #[inline(always)]
+    pub(crate) fn with_body<B>(self, body: B) -> Arc<Task<B>> {
+        Task::new(self.id, self.initial, self.links, body)
+    }
+
+    /// Adds what the options, the recorder and the span call for.
+    #[inline(never)]
+    fn furnish(
+        mut self,
+        name: &'static str,
+        options: Option<&TaskOptions>,
+        runtime: &RuntimeContext,
+    ) -> Self {
+        let Self { id, initial, links } = &mut self;
+        if let Some(options) = options {
+            options.apply(initial, links);
+            if initial.has_deadline {
+                // Now, so that the panic comes before anything is linked.
+                runtime.assert_time_driver();
+            }
+        }
+        let parent = || links.parent().filter(|it| !background::is_sender(it)).map(|it| it.id());
+        if let Some(stamp) = runtime.recorder().stamp(name, parent) {
+            links.make_extras().stamp = Some(stamp);
+        }
+        let name = options.and_then(TaskOptions::given_name).unwrap_or(name);
+        let is_detached = options.is_some_and(TaskOptions::is_detached);
+        if let Some(trace) = Trace::open(name, *id, links.parent(), is_detached) {
+            links.make_extras().trace = Some(Arc::new(trace));
+        }
+        initial.has_extras = links.extras().is_some();
+        self
+    }
+}
+
+/// A task that is running from the first, and that has no handle, no parent and no listing.
+pub(super) fn unlisted(body: impl Body) -> RawTask {
+    let task: RawTask = NewTask::below(None, false).with_body(body);
+    task.state().start();
+    task.state().release_handle();
+    task
+}
+
+/// Exposes a newborn task to cancels and tokens. It is a call if it has a `callee`.
+///
+/// It may be cancelled at once, so whoever queues it must look for that under the queue's lock.
+#[inline(always)]
+pub(crate) fn announce(task: &RawTask, options: Option<&TaskOptions>, callee: Option<ActorId>) {
+    if let Some(scope) = Scope::current(options) {
+        scope.adopt(task, callee);
+    }
+    if !options.is_some_and(TaskOptions::is_detached) {
+        CurrentTask::with(|parent| join(task, parent));
+    }
+    if options.is_some_and(TaskOptions::has_tokens) {
+        limits::watch_tokens(task);
+    }
+}
+
+/// Puts `child` in the list of its `parent`, whose code is running.
+#[inline(always)]
+pub(super) fn join(child: &RawTask, parent: &RawTask) {
+    let state = tree::adopt(parent, child.clone());
+    let is_late = state.cancels_children() || state.is_evicted() || state.has_ended();
+    if is_late && !child.load().is_shielded() {
+        cancel::pass_on(parent, child);
+    }
+    // The parent may block on the child, and its deadline must still reach that.
+    if state.needs_timer() {
+        limits::set_timer(parent);
+    }
+}

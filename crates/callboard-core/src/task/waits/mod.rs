@@ -1,0 +1,205 @@
+//! The wait graph: who waits for whom. The deadlock detector, the dump and the dashboard share it.
+//!
+//! A node is a task, or a [`Condition`] such as "this actor has a free slot". An edge comes from one
+//! of three places, and [`Waits::needs`] joins them:
+//!
+//! | Who waits | For | Where that is noted |
+//! |---|---|---|
+//! | A task | A child whose handle it awaits | A flag on the child, since this is on every call's path |
+//! | A queued call | Its actor | Nowhere: its queue is asked |
+//! | A task or a hook | Anything else | A [`Wait`], in a table of its runtime's |
+//!
+//! A future that was pending may since have lost a `select!`. So a wait can be *probed*: it is
+//! forgotten and its waiter is woken. If that still waits, it polls again, and so reports it again.
+
+mod deadlock;
+mod monitor;
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::ptr;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+pub(crate) use self::monitor::{Look, Monitor, Watch};
+use super::{CurrentTask, RawTask, tree};
+use crate::runtime::RuntimeContext;
+use crate::types::TaskId;
+use crate::util::sharded::Key;
+
+#[derive(Clone)]
+pub(crate) enum Node {
+    /// That this task ends.
+    Task(RawTask),
+    Condition(Arc<dyn Condition>),
+}
+
+/// Something to wait for that is no task.
+pub(crate) trait Condition: Send + Sync {
+    /// Equal for values that stand for the same condition.
+    fn key(&self) -> NodeKey {
+        (ptr::from_ref(self).addr(), 0)
+    }
+
+    /// What it is waiting for now.
+    fn needs(&self) -> Needs;
+}
+
+/// An address, and which of the conditions at that address is meant.
+pub(crate) type NodeKey = (usize, usize);
+
+/// What a node waits for. It is stuck if at least `stuck_at` of those are.
+pub(crate) struct Needs {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) stuck_at: usize,
+}
+
+impl Needs {
+    pub(crate) fn all_of(nodes: impl IntoIterator<Item = Node>) -> Self {
+        Self { nodes: nodes.into_iter().collect(), stuck_at: 1 }
+    }
+
+    pub(crate) fn one_of(nodes: impl IntoIterator<Item = Node>) -> Self {
+        let nodes: Vec<_> = nodes.into_iter().collect();
+        Self { stuck_at: nodes.len().max(1), nodes }
+    }
+}
+
+impl Node {
+    pub(super) fn subtree(task: &RawTask) -> Self {
+        Self::Condition(Arc::new(Subtree(task.clone())))
+    }
+
+    pub(crate) fn key(&self) -> NodeKey {
+        match self {
+            Self::Task(task) => (Arc::as_ptr(task).addr(), 0),
+            Self::Condition(condition) => condition.key(),
+        }
+    }
+
+    pub(crate) fn task(&self) -> Option<&RawTask> {
+        if let Self::Task(task) = self { Some(task) } else { None }
+    }
+}
+
+/// That a task and all its descendants end.
+struct Subtree(RawTask);
+
+impl Condition for Subtree {
+    fn key(&self) -> NodeKey {
+        (Arc::as_ptr(&self.0).addr(), 1)
+    }
+
+    fn needs(&self) -> Needs {
+        let own = (!self.0.has_ended()).then(|| Node::Task(self.0.clone()));
+        let children = tree::children(&self.0, |child| !child.is_done());
+        Needs::all_of(own.into_iter().chain(children.iter().map(Node::subtree)))
+    }
+}
+
+/// An entry in the table of waits.
+#[derive(Clone)]
+struct Edge {
+    by: RawTask,
+    on: Node,
+    /// `None` once the wait has been probed.
+    waker: Option<Waker>,
+}
+
+/// Keeps a wait in the graph until it is dropped.
+#[derive(Default)]
+pub(crate) struct Wait(Option<(Arc<RuntimeContext>, Key)>);
+
+impl Wait {
+    /// Reports that the running task or hook, if there is one, waits for `on`.
+    pub(super) fn report(waker: &Waker, on: impl FnOnce() -> Node) -> Option<Self> {
+        let by = CurrentTask::with_waiter(Arc::clone)?;
+        let runtime = by.body().runtime()?.clone();
+        let key = Monitor::add(&runtime, Edge { by, on: on(), waker: Some(waker.clone()) });
+        Some(Self(Some((runtime, key))))
+    }
+
+    /// Passes on the result of a poll, and reports a wait for as long as that is pending.
+    pub(crate) fn note<T>(
+        &mut self,
+        polled: Poll<T>,
+        cx: &Context<'_>,
+        on: impl FnOnce() -> Node,
+    ) -> Poll<T> {
+        *self =
+            polled.is_pending().then(|| Self::report(cx.waker(), on)).flatten().unwrap_or_default();
+        polled
+    }
+
+    pub(super) fn take(&mut self) -> Self {
+        std::mem::take(self)
+    }
+}
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        if let Some((runtime, key)) = self.0.take() {
+            Monitor::remove(&runtime, key);
+        }
+    }
+}
+
+/// Awaits `future`, which waits for `on`.
+pub(crate) async fn reported<F: Future>(on: impl Fn() -> Node, future: F) -> F::Output {
+    let (mut future, mut wait) = (pin!(future), Wait::default());
+    poll_fn(|cx| wait.note(future.as_mut().poll(cx), cx, &on)).await
+}
+
+/// Tells the monitor that `task` has begun a wait that is in no table.
+#[inline]
+pub(super) fn note_change(task: &RawTask) {
+    task.body().runtime().into_iter().for_each(Monitor::note_change);
+}
+
+/// Reads the graph. Each runtime's table is copied when it is first needed.
+#[derive(Default)]
+pub(crate) struct Waits {
+    runtimes: Vec<Arc<RuntimeContext>>,
+    reported: HashMap<TaskId, Vec<Node>>,
+}
+
+impl Waits {
+    pub(crate) fn needs(&mut self, node: &Node) -> Needs {
+        let task = match node {
+            Node::Task(task) => task,
+            Node::Condition(condition) => return condition.needs(),
+        };
+        let (state, body) = (task.load(), task.body());
+        if let Some((queue, method)) =
+            body.queue().zip(body.method()).filter(|_| !state.has_started())
+        {
+            return Needs::all_of(queue.blocked_by(method).filter(|_| !state.is_decided()));
+        }
+        let is_awaited = |child: super::state::Snapshot| child.is_awaited_by_parent();
+        let children =
+            if state.is_parent() { tree::children(task, is_awaited) } else { Vec::new() };
+        let all =
+            children.into_iter().map(Node::Task).chain(self.reported_by(task).iter().cloned());
+        Needs::all_of(all.filter(|node| !node.task().is_some_and(|task| task.has_ended())))
+    }
+
+    fn reported_by(&mut self, task: &RawTask) -> &[Node] {
+        task.body().runtime().into_iter().for_each(|runtime| _ = self.load(runtime));
+        self.reported.get(&task.id()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Copies the table of `runtime`, unless it has been. Returns the tasks that wait in it.
+    fn load(&mut self, runtime: &Arc<RuntimeContext>) -> Vec<Node> {
+        if self.runtimes.iter().any(|known| Arc::ptr_eq(known, runtime)) {
+            return Vec::new();
+        }
+        self.runtimes.push(runtime.clone());
+        let live = Monitor::edges(runtime).into_iter().filter(|edge| edge.waker.is_some());
+        let note = |Edge { by, on, .. }| {
+            self.reported.entry(by.id()).or_default().push(on);
+            Node::Task(by)
+        };
+        live.map(note).collect()
+    }
+}
