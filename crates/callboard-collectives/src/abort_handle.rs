@@ -1,18 +1,17 @@
-//! Aborting a group on behalf of a rank whose communicator is out of reach.
+//! Aborting a group on behalf of a rank whose communicator is out of targets.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::Communicator;
-use crate::hub::Hub;
+use crate::group::Group;
 use crate::util::{lock, push_and_prune};
 
-/// Lets whoever started a rank [abort](Communicator::abort) in its name, even while that rank is
-/// blocked in a wait, or after it has left.
+/// Lets whoever started a rank [abort](crate::Communicator::abort) in its name, even while that
+/// rank is blocked in a wait, or after it has left.
 ///
-/// It follows the rank into every group that later calls to [`split`](Communicator::split) and
-/// [`shrink`](Communicator::shrink) form from this one, at any depth. It does not keep the rank in
-/// any group.
+/// It follows the rank into every group that later calls to
+/// [`split`](crate::Communicator::split) and [`shrink`](crate::Communicator::shrink) form from this
+/// one, at any depth. It does not keep the rank in any group.
 ///
 /// ```
 /// let [mut stuck, _idle] = callboard_collectives::group(2).try_into().unwrap();
@@ -24,79 +23,72 @@ use crate::util::{lock, push_and_prune};
 /// ```
 #[derive(Clone)]
 pub struct AbortHandle {
-    reach: Arc<Mutex<Reach>>,
+    targets: Arc<Mutex<Targets>>,
     rank: usize,
     _alive: Arc<()>,
 }
 
-/// What a handle and its clones act on. No group's lock is taken under this one.
-struct Reach {
+/// What a handle and its clones act on.
+struct Targets {
     /// Each group, with the rank's number in it.
-    groups: Vec<(Weak<Hub>, usize)>,
+    groups: Vec<(Weak<Group>, usize)>,
     /// Set by the first abort, for the groups that form after it.
     reason: Option<String>,
     /// Alive while a handle is.
     handles: Weak<()>,
 }
 
-impl Reach {
-    /// An abort stands after its handle has been dropped.
-    fn matters(this: &Arc<Mutex<Self>>) -> bool {
+impl Targets {
+    /// Whether a handle is alive or has been used. An abort stands after its handle is dropped.
+    fn is_live(this: &Arc<Mutex<Self>>) -> bool {
         let this = lock(this);
         this.handles.strong_count() > 0 || this.reason.is_some()
     }
 }
 
-/// The handles that follow a rank out of one communicator.
+/// The abort handles of one communicator, which also apply to the groups formed from it.
 #[derive(Clone, Default)]
-pub(crate) struct Followers(Vec<Arc<Mutex<Reach>>>);
+pub(crate) struct AbortHandles(Vec<Arc<Mutex<Targets>>>);
 
-impl Followers {
-    fn add(&mut self, reach: &Arc<Mutex<Reach>>) {
-        push_and_prune(&mut self.0, Arc::clone(reach), Reach::matters);
+impl AbortHandles {
+    /// Makes a handle for `rank` in `group`, and adds it to the list.
+    pub(crate) fn new_handle(&mut self, group: &Arc<Group>, rank: usize) -> AbortHandle {
+        let groups = vec![(Arc::downgrade(group), rank)];
+        let alive = Arc::new(());
+        let handles = Arc::downgrade(&alive);
+        let targets = Arc::new(Mutex::new(Targets { groups, reason: None, handles }));
+        push_and_prune(&mut self.0, Arc::clone(&targets), Targets::is_live);
+        AbortHandle { targets, rank, _alive: alive }
     }
 
-    /// Brings `hub` within each handle's reach, and aborts in it if one of them has been used.
-    pub(crate) fn follow_into(&mut self, hub: &Arc<Hub>, rank: usize) {
-        self.0.retain(Reach::matters);
-        for reach in &self.0 {
-            let mut reach = lock(reach);
-            if let Some(reason) = reach.reason.clone() {
-                drop(reach);
-                return hub.abort(rank, reason);
+    /// Adds `group` to each handle's targets, and aborts in it if one of them has been used.
+    pub(crate) fn extend_to(&mut self, group: &Arc<Group>, rank: usize) {
+        self.0.retain(Targets::is_live);
+        for targets in &self.0 {
+            let mut targets = lock(targets);
+            if let Some(reason) = targets.reason.clone() {
+                drop(targets);
+                return group.abort(rank, reason);
             }
-            let group = (Arc::downgrade(hub), rank);
-            push_and_prune(&mut reach.groups, group, |(hub, _)| hub.strong_count() > 0);
+            let entry = (Arc::downgrade(group), rank);
+            push_and_prune(&mut targets.groups, entry, |(group, _)| group.strong_count() > 0);
         }
     }
 }
 
-impl Communicator {
-    /// A handle that can [`abort`](Self::abort) for this rank from anywhere.
-    #[doc(hidden)]
-    pub fn abort_handle(&self) -> AbortHandle {
-        let groups = vec![(Arc::downgrade(&self.hub), self.rank)];
-        let alive = Arc::new(());
-        let handles = Arc::downgrade(&alive);
-        let reach = Arc::new(Mutex::new(Reach { groups, reason: None, handles }));
-        lock(&self.followers).add(&reach);
-        AbortHandle { reach, rank: self.rank, _alive: alive }
-    }
-}
-
 impl AbortHandle {
-    /// Does what [`Communicator::abort`] would, in each group that the handle reaches. A group that
-    /// forms with this rank afterwards has failed from the start.
+    /// Does what [`abort`](crate::Communicator::abort) would, in each of the handle's groups. A
+    /// group that forms with this rank afterwards has failed from the start.
     pub fn abort(&self, reason: impl Into<String>) {
         let reason = reason.into();
         let groups = {
-            let mut reach = lock(&self.reach);
-            reach.reason.get_or_insert_with(|| reason.clone());
-            reach.groups.clone()
+            let mut targets = lock(&self.targets);
+            targets.reason.get_or_insert_with(|| reason.clone());
+            targets.groups.clone()
         };
-        for (hub, rank) in groups {
-            if let Some(hub) = hub.upgrade() {
-                hub.abort(rank, reason.clone());
+        for (group, rank) in groups {
+            if let Some(group) = group.upgrade() {
+                group.abort(rank, reason.clone());
             }
         }
     }

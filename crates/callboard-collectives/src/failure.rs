@@ -4,27 +4,86 @@ use std::fmt::{self, Display};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use crate::CollectiveErrorKind as Kind;
+use self::CollectiveErrorKind as Kind;
 use crate::signature::Signature;
+
+/// The cause of a [`CollectiveError`](crate::CollectiveError). Each says what
+/// [`ranks`](crate::CollectiveError::ranks) holds for it.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub enum CollectiveErrorKind {
+    /// The two ranks disagree on the operation, its root, its tag or its type.
+    Mismatch,
+    /// The ranks dropped their communicators, or their nodes died, and they were still needed.
+    Left,
+    /// The ranks panicked and were still needed.
+    Panicked,
+    /// The rank called [`abort`](crate::Communicator::abort), or called
+    /// [`shrink`](crate::Communicator::shrink) on a group with nothing wrong.
+    Aborted,
+    /// The ranks were still awaited when a timeout passed.
+    TimedOut,
+    /// The rank passed a root or destination out of range, the wrong number of values, or a value
+    /// that cannot be sent to another node.
+    InvalidArgument,
+    /// The next message, which the rank sent, is not of the type asked for. It is still queued.
+    WrongType,
+    /// The rank has too many unread messages to be sent another.
+    InboxFull,
+    /// The rank called [`shrink`](crate::Communicator::shrink) but has no place in the new group.
+    Excluded,
+    /// The rank, on another node, gave a value that has the right type's name but is not of that
+    /// type as this node knows it. The value is dropped, and the group goes on.
+    BadMessage,
+    /// A group that spans nodes has lost its hub, and cannot shrink. The ranks are those that ran
+    /// on the hub's node, or none if it is this rank that has been cut off.
+    Disconnected,
+}
 
 /// One failure, shared by every rank that hears of it.
 #[derive(Debug)]
 #[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Failure {
-    pub(crate) kind: Kind,
-    pub(crate) ranks: Vec<usize>,
+    kind: Kind,
+    ranks: Vec<usize>,
     /// The rank for which this is not an echo.
-    pub(crate) origin: Option<usize>,
-    pub(crate) reason: Option<String>,
-    pub(crate) message: String,
-    /// Tells the monitors of the [causes](Self::causes), when the first echo is given.
+    origin: Option<usize>,
+    reason: Option<String>,
+    message: String,
+    /// Completed when a rank other than the origin is first told of this.
     #[cfg_attr(feature = "wire", serde(skip, default = "Once::new"))]
-    pub(crate) echoed: Once,
+    echoed: Once,
 }
 
 impl Failure {
     fn new(kind: Kind, ranks: Vec<usize>, origin: Option<usize>, message: String) -> Arc<Self> {
         Arc::new(Self { kind, ranks, origin, reason: None, message, echoed: Once::new() })
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub(crate) fn ranks(&self) -> &[usize] {
+        &self.ranks
+    }
+
+    pub(crate) fn origin(&self) -> Option<usize> {
+        self.origin
+    }
+
+    pub(crate) fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Calls `notify` with each of the [causes](Self::causes), the first time only.
+    pub(crate) fn notify_causes_once(&self, notify: impl FnMut(usize)) {
+        self.echoed.call_once(|| self.causes().iter().copied().for_each(notify));
     }
 
     /// The ranks whose own outcomes can say what lies behind this.
@@ -84,7 +143,7 @@ impl Failure {
         })
     }
 
-    pub(crate) fn regrouping(rank: usize) -> Arc<Self> {
+    pub(crate) fn shrinking(rank: usize) -> Arc<Self> {
         let message = format!("rank {rank} gave up this group to form a new one");
         Self::new(Kind::Aborted, vec![rank], Some(rank), message)
     }
@@ -117,11 +176,13 @@ impl Failure {
         Self::new(Kind::WrongType, vec![from], Some(rank), message)
     }
 
+    #[cfg(feature = "wire")]
     pub(crate) fn undecodable(rank: usize, wanted: &str, from: usize, why: &str) -> Arc<Self> {
         let message = format!("rank {rank} cannot decode the {wanted} from rank {from}: {why}");
         Self::new(Kind::BadMessage, vec![from], Some(rank), message)
     }
 
+    #[cfg(feature = "wire")]
     pub(crate) fn disconnected(beside_hub: Vec<usize>, why: &str) -> Arc<Self> {
         let message = if beside_hub.is_empty() {
             format!("the group has lost its hub: {why}")

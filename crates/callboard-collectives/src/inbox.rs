@@ -3,8 +3,6 @@
 //! A sender's *phase* is how many times it has finished sending. Each phase has its own queue, so
 //! that a reader can stop at the end of one while quicker ranks are sending in the next. Phases
 //! only grow and the oldest is read first, which keeps each sender's messages in order.
-//!
-//! No message is dropped and nobody is woken under the lock.
 
 use std::any::{Any, type_name};
 use std::borrow::Cow;
@@ -16,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::futures::OwnedNotified;
 use tokio::sync::{Notify, oneshot};
 
+use crate::failure::Failure;
 use crate::sync::{Mutex, lock};
 use crate::util::pop_and_trim;
 
@@ -24,7 +23,7 @@ pub(crate) struct Inbox {
     changed: Arc<Notify>,
     /// Every other rank has gone. Set with `Release` after their last sends, so whoever reads it
     /// with `Acquire` and then finds no message knows that none will come.
-    deserted: AtomicBool,
+    alone: AtomicBool,
 }
 
 #[derive(Default)]
@@ -44,32 +43,59 @@ struct Queue {
 }
 
 pub(crate) struct Message {
-    pub(crate) from: usize,
+    from: usize,
     /// Of the value that was sent, which `value` may hold in encoded form.
-    pub(crate) type_name: Cow<'static, str>,
-    pub(crate) value: Box<dyn Any + Send>,
+    type_name: Cow<'static, str>,
+    value: Box<dyn Any + Send>,
 }
 
 impl Message {
     pub(crate) fn new<T: Send + 'static>(from: usize, value: T) -> Self {
         Self { from, type_name: type_name::<T>().into(), value: Box::new(value) }
     }
+
+    /// A message that holds the encoding of a value of type `type_name`.
+    #[cfg(feature = "wire")]
+    pub(crate) fn encoded(from: usize, type_name: Cow<'static, str>, value: bytes::Bytes) -> Self {
+        Self { from, type_name, value: Box::new(value) }
+    }
+
+    #[cfg(feature = "wire")]
+    pub(crate) fn type_name(&self) -> &str {
+        &self.type_name
+    }
+
+    pub(crate) fn holds<T: 'static>(&self) -> bool {
+        self.value.is::<T>()
+    }
+
+    /// The sender and the value, which must be a `T`.
+    pub(crate) fn open<T: 'static>(self) -> (usize, T) {
+        (self.from, *self.value.downcast().expect("its type has been checked"))
+    }
 }
 
-pub(crate) enum Refusal {
+pub(crate) enum PushError {
     Closed,
     Full,
 }
 
 /// The next message is not of the type asked for.
 pub(crate) struct WrongType {
-    pub(crate) from: usize,
-    pub(crate) type_name: Cow<'static, str>,
+    from: usize,
+    type_name: Cow<'static, str>,
+}
+
+impl WrongType {
+    /// The failure of `rank`, which asked for a `wanted`.
+    pub(crate) fn into_failure(self, rank: usize, wanted: &str) -> Arc<Failure> {
+        Failure::wrong_type(rank, wanted, self.from, &self.type_name)
+    }
 }
 
 impl Inbox {
-    pub(crate) fn new(deserted: bool) -> Self {
-        Self { state: Mutex::default(), changed: Arc::default(), deserted: deserted.into() }
+    pub(crate) fn new(alone: bool) -> Self {
+        Self { state: Mutex::default(), changed: Arc::default(), alone: alone.into() }
     }
 
     /// Queues `message`. If that puts the reader more than `window` behind, returns a channel that
@@ -80,14 +106,14 @@ impl Inbox {
         message: Message,
         limit: usize,
         window: usize,
-    ) -> Result<Option<oneshot::Receiver<()>>, Refusal> {
+    ) -> Result<Option<oneshot::Receiver<()>>, PushError> {
         // A refused message is dropped after this guard, being a parameter.
         let mut state = lock(&self.state);
         if state.closed {
-            return Err(Refusal::Closed);
+            return Err(PushError::Closed);
         }
         if state.unread >= limit {
-            return Err(Refusal::Full);
+            return Err(PushError::Full);
         }
         state.unread += 1;
         let queue = state.queues.entry(phase).or_default();
@@ -138,13 +164,13 @@ impl Inbox {
         Arc::clone(&self.changed).notified_owned()
     }
 
-    pub(crate) fn is_deserted(&self) -> bool {
-        self.deserted.load(Ordering::Acquire)
+    pub(crate) fn is_alone(&self) -> bool {
+        self.alone.load(Ordering::Acquire)
     }
 
     /// Tells the readers that every other rank has gone.
-    pub(crate) fn desert(&self) {
-        self.deserted.store(true, Ordering::Release);
+    pub(crate) fn set_alone(&self) {
+        self.alone.store(true, Ordering::Release);
         self.changed.notify_waiters();
     }
 

@@ -9,9 +9,9 @@ use futures_core::{FusedStream, Stream};
 use tokio::sync::futures::OwnedNotified;
 
 use crate::error::CollectiveError;
-use crate::message::Reader;
+use crate::message::Next;
 use crate::operation::{Operation, Progress};
-use crate::transport::Carries;
+use crate::reader::Reader;
 use crate::wait::Waiter;
 
 /// The stream that [`recv_until_finish`](crate::Communicator::recv_until_finish) returns: each
@@ -35,7 +35,7 @@ pub struct Incoming<T> {
 
 struct Exchange<T> {
     reader: Arc<Reader>,
-    /// [`Reader::pop`] for the transport, which so stays out of the stream's type.
+    /// Takes a message of that phase or earlier. A pointer keeps the transport out of our type.
     pop: fn(&Reader, u64) -> Next<T>,
     phase: u64,
     finish: Progress<()>,
@@ -43,16 +43,14 @@ struct Exchange<T> {
     changed: Option<Pin<Box<OwnedNotified>>>,
 }
 
-type Next<T> = Result<Option<(usize, T)>, CollectiveError>;
-
 impl<T: 'static> Incoming<T> {
-    pub(crate) fn new<X: Carries<T>>(
+    pub(crate) fn new(
         reader: Arc<Reader>,
+        pop: fn(&Reader, u64) -> Next<T>,
         phase: u64,
         finish: Operation<()>,
     ) -> Self {
-        let Operation { progress: finish, waiter } = finish;
-        let pop = Reader::pop::<X, T>;
+        let (finish, waiter) = finish.into_parts();
         let exchange = Exchange { reader, pop, phase, finish, finished: None, changed: None };
         Self { exchange: Some(exchange), waiter }
     }

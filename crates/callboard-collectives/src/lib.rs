@@ -1,6 +1,6 @@
 //! Broadcast, gather and reduce between tasks or threads, with errors that name the rank at fault.
 //!
-//! [`group`] makes one [`Communicator`] for each rank. The ranks make the same collective
+//! [`group`](group()) makes one [`Communicator`] for each rank. The ranks make the same collective
 //! operations in the same order. If one leaves, panics or takes another branch, those that need it
 //! get a [`CollectiveError`] that names it, where MPI would leave them waiting.
 //!
@@ -25,41 +25,58 @@
 //! The [`latest`] module is for readers that want only the newest value.
 
 #![forbid(unsafe_code)]
-// One operation, from call to result: `collective` puts the rank's value on a `tray`, `rounds`
-// decides what follows from that, `hub` wakes the ranks concerned, and `operation` is the future.
-// Point-to-point traffic takes its own way, through `message` and `inbox`. A group whose ranks
-// are in several processes branches off into `remote`.
 // Where it is used, a profile showed an operation's parts being copied through memory.
 #![allow(clippy::inline_always)]
-// What only a cluster reaches is then dead, so that no code is generated for it.
-#![cfg_attr(not(feature = "wire"), allow(dead_code, unreachable_pub, unused_imports))]
+
+// One operation, from call to result: `communicator` checks the arguments, `local` stores the
+// rank's value in the round, `rounds` decides who must wait, `group` wakes the ranks concerned, and
+// `operation` is the future. Point-to-point messages go through `message` and `inbox`. A group
+// whose ranks are in several processes goes through `remote` instead of `local`.
+//
+// `tests/collectives/layers.rs` lists the modules in order. Each imports only earlier ones.
+//
+// # Lock order
+//
+// Two locks are held together in only two cases:
+//
+// 1. A group's lock, then that of a round's `Slots`.
+// 2. A communicator's list of abort handles, then one handle's targets.
+//
+// No rank is woken under a group's, an inbox's or a link's lock, and no user's value is cloned,
+// folded or dropped there. Any of those can drop a communicator, which takes these locks.
 
 mod abort_handle;
-mod collective;
 mod communicator;
+mod endpoint;
 mod error;
 mod failure;
-mod hub;
+mod group;
 mod inbox;
 mod incoming;
 pub mod latest;
+mod local;
 mod message;
 #[cfg(test)]
 mod models;
 mod monitor;
 mod operation;
+mod reader;
 mod regroup;
+#[cfg(feature = "wire")]
 mod remote;
+mod round_data;
 mod rounds;
+mod shrink;
 mod signature;
 mod sync;
 mod transport;
-mod tray;
 mod util;
+mod values;
 mod wait;
 
 pub use communicator::{Communicator, group};
-pub use error::{CollectiveError, CollectiveErrorKind};
+pub use error::CollectiveError;
+pub use failure::CollectiveErrorKind;
 pub use incoming::Incoming;
 #[doc(no_inline)]
 pub use latest::RecvLatest;
@@ -71,8 +88,10 @@ pub use transport::{Carries, Local, Transport};
 pub mod __private {
     pub use crate::abort_handle::AbortHandle;
     pub use crate::communicator::MAX_RANKS;
+    #[cfg(feature = "wire")]
+    pub use crate::communicator::connect;
     pub use crate::monitor::Monitor;
     #[cfg(feature = "wire")]
-    pub use crate::remote::{Downlink, Notice, Relay, Request, Violation, connect};
+    pub use crate::remote::{Downlink, Notice, Relay, Request, Violation};
     pub use crate::transport::{Codec, Sealed};
 }

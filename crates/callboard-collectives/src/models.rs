@@ -9,9 +9,11 @@ use futures::TryStreamExt;
 use loom::sync::Notify;
 use loom::thread;
 
-use crate::CollectiveErrorKind::{Aborted, Left, Mismatch, TimedOut};
+use crate::communicator::{Communicator, group};
+use crate::error::CollectiveError;
+use crate::failure::CollectiveErrorKind;
+use crate::failure::CollectiveErrorKind::{Aborted, Left, Mismatch, TimedOut};
 use crate::rounds::Goal;
-use crate::{CollectiveError, CollectiveErrorKind, Communicator, group};
 
 /// Each model is run with every schedule that has at most this many pre-emptions. The number of
 /// schedules grows exponentially with it; `LOOM_MAX_PREEMPTIONS` chooses another.
@@ -136,8 +138,7 @@ fn a_timeout_against_the_last_arrival_gives_every_rank_the_same_outcome() {
         |comm| {
             let barrier = comm.barrier();
             if comm.rank() == 0 {
-                let goal = Goal { round: 0, source: None };
-                comm.hub.change(|state| state.rounds.time_out(0, goal, Duration::ZERO));
+                comm.group().time_out(0, Goal::close_of(0), Duration::ZERO);
             }
             blame(wait(barrier))
         },

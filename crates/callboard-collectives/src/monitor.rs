@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use crate::error::CollectiveError;
 use crate::util::lock;
-use crate::{CollectiveError, Communicator};
 
 /// Tells whoever started a rank whether that rank has heard of another's failure.
 ///
@@ -53,14 +53,6 @@ pub struct Monitor {
 struct Record {
     echo: Option<CollectiveError>,
     caused_echo: bool,
-}
-
-impl Communicator {
-    /// A handle that outlives this communicator and tells whether a failure was this rank's own.
-    #[doc(hidden)]
-    pub fn monitor(&self) -> Monitor {
-        self.hub.monitors[self.rank].clone()
-    }
 }
 
 impl Monitor {

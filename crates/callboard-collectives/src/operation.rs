@@ -24,10 +24,11 @@ use crate::wait::Waiter;
 /// that has its time driver.
 #[must_use = "the operation goes ahead, but its result and any error are lost unless it is awaited"]
 pub struct Operation<T> {
-    pub(crate) progress: Progress<T>,
-    pub(crate) waiter: Waiter,
+    progress: Progress<T>,
+    waiter: Waiter,
 }
 
+/// An operation without its timeout.
 pub(crate) enum Progress<T> {
     Ready(Option<Result<T>>),
     Waiting(Pin<Box<dyn Future<Output = Result<T>> + Send>>),
@@ -43,6 +44,10 @@ impl<T> Operation<T> {
         future: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Self {
         Self { progress: Progress::Waiting(Box::pin(future)), waiter }
+    }
+
+    pub(crate) fn into_parts(self) -> (Progress<T>, Waiter) {
+        (self.progress, self.waiter)
     }
 
     /// Blocks this thread until the operation has its result. It needs no runtime.

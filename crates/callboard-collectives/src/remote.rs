@@ -5,19 +5,19 @@
 //! the other. Whoever carries them must keep them in order, lose none, and tell both ends if the
 //! link breaks. The groups that `split` and `shrink` form share the links of the first.
 //!
-//! At a rank, each group has a *mirror*: a [`Hub`](crate::hub::Hub) that opens no round, but learns
-//! from notices who has left and how the group has failed. The rank's own inbox there holds its
-//! messages. Each other inbox holds a token for every message that this rank has sent and that one
-//! has not read. So sending, pacing and receiving run the same code as in a local group.
+//! At a rank, each group has a *mirror*: a [`Group`](crate::group::Group) that opens no round, but
+//! learns from notices who has left and how the group has failed. The rank's own inbox there holds
+//! its messages. Each other inbox holds a placeholder for every message that this rank has sent and
+//! that one has not read. So sending, pacing and receiving run the same code as in a local group.
 
+mod call;
 mod frame;
-mod group;
 mod link;
-mod rank;
 mod relay;
+mod relayed_group;
 
-pub(crate) use frame::Verb;
+pub(crate) use call::{barrier, exchange, is_mirror, pop, send, shrink, split};
 pub use frame::{Notice, Request, Violation};
-pub(crate) use link::Uplink;
-pub use link::{Downlink, connect};
+pub use link::Downlink;
+pub(crate) use link::open_link;
 pub use relay::Relay;

@@ -28,8 +28,8 @@ use crate::util::pop_and_trim;
 mod tests;
 
 pub(crate) struct Rounds {
-    ranks: Box<[Rank]>,
-    /// How many ranks are [`Standing::Present`].
+    ranks: Box<[RankState]>,
+    /// How many ranks are [`Presence::Present`].
     present: usize,
     /// How many rounds have closed, which is also the number of the first open one.
     closed: u64,
@@ -39,22 +39,25 @@ pub(crate) struct Rounds {
 }
 
 #[derive(Clone, Copy)]
-struct Rank {
+struct RankState {
     /// The first round that it has not arrived at.
     next: u64,
-    standing: Standing,
+    presence: Presence,
 }
 
+/// Whether a rank is still in the group, and if not, how it went.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) enum Standing {
+pub(crate) enum Presence {
     Present,
     Left,
     Panicked,
     /// Its node died.
     Lost,
     Aborted,
-    Regrouping,
+    /// It has called `shrink`.
+    #[cfg_attr(feature = "wire", serde(rename = "Regrouping"))]
+    Shrinking,
 }
 
 struct Round {
@@ -68,14 +71,33 @@ struct Round {
 /// What a rank waits for after it has arrived.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) struct Goal {
-    pub(crate) round: u64,
+    round: u64,
     /// The rank whose arrival is enough. Without one, the round must close.
-    pub(crate) source: Option<usize>,
+    source: Option<usize>,
+}
+
+impl Goal {
+    /// The wait for `round` to close.
+    #[cfg(test)]
+    pub(crate) fn close_of(round: u64) -> Self {
+        Self { round, source: None }
+    }
+
+    #[inline]
+    pub(crate) fn round(self) -> u64 {
+        self.round
+    }
+
+    /// Whether the wait ends when the root arrives, rather than when the round closes.
+    #[inline]
+    pub(crate) fn needs_only_source(self) -> bool {
+        self.source.is_some()
+    }
 }
 
 impl Rounds {
     pub(crate) fn new(size: usize) -> Self {
-        let ranks = vec![Rank { next: 0, standing: Standing::Present }; size].into();
+        let ranks = vec![RankState { next: 0, presence: Presence::Present }; size].into();
         Self { ranks, present: size, closed: 0, open: VecDeque::new(), failed: None }
     }
 
@@ -91,12 +113,12 @@ impl Rounds {
         self.present
     }
 
-    pub(crate) fn standing(&self, rank: usize) -> Standing {
-        self.ranks[rank].standing
+    pub(crate) fn presence(&self, rank: usize) -> Presence {
+        self.ranks[rank].presence
     }
 
     pub(crate) fn present_ranks(&self) -> impl Iterator<Item = usize> {
-        (0..self.ranks.len()).filter(|&rank| self.standing(rank) == Standing::Present)
+        (0..self.ranks.len()).filter(|&rank| self.presence(rank) == Presence::Present)
     }
 
     pub(crate) fn failure(&self) -> Option<&Arc<Failure>> {
@@ -156,7 +178,7 @@ impl Rounds {
             return None;
         }
 
-        let op = round.signature.op;
+        let op = round.signature.op();
         match (op.source(), op.sink()) {
             (Some(source), _) if source != rank => (self.ranks[source].next <= number)
                 .then_some(Goal { round: number, source: Some(source) }),
@@ -178,21 +200,21 @@ impl Rounds {
     }
 
     /// Fails the round that `rank` would come to next.
-    pub(crate) fn refuse(&mut self, rank: usize, failure: Arc<Failure>) -> Arc<Failure> {
+    pub(crate) fn fail_next(&mut self, rank: usize, failure: Arc<Failure>) -> Arc<Failure> {
         self.fail(self.ranks[rank].next, failure)
     }
 
     /// Takes `rank` out of the group, unless it is out already.
-    pub(crate) fn leave(&mut self, rank: usize, standing: Standing) {
-        if self.standing(rank) != Standing::Present {
+    pub(crate) fn leave(&mut self, rank: usize, presence: Presence) {
+        if self.presence(rank) != Presence::Present {
             return;
         }
-        self.ranks[rank].standing = standing;
+        self.ranks[rank].presence = presence;
         self.present -= 1;
 
         for number in self.ranks[rank].next..self.closed + self.open.len() as u64 {
             let index = self.index(number);
-            if self.open[index].signature.op.needs(rank) {
+            if self.open[index].signature.op().needs(rank) {
                 self.fail(number, self.absence(number, &self.open[index].signature));
                 break;
             }
@@ -206,18 +228,18 @@ impl Rounds {
     /// Takes `rank` out, and ends every wait.
     pub(crate) fn abort(&mut self, rank: usize, reason: String) {
         self.fail(self.closed, Failure::aborted(rank, reason));
-        self.leave(rank, Standing::Aborted);
+        self.leave(rank, Presence::Aborted);
     }
 
     /// Takes `rank` out to form a new group. That fails this one, so that the others follow.
-    pub(crate) fn regroup(&mut self, rank: usize) {
+    pub(crate) fn shrink(&mut self, rank: usize) {
         let failure = match self.failure() {
             Some(failure) => Arc::clone(failure),
             None if self.present < self.ranks.len() => self.departure(|_| true, ""),
-            None => Failure::regrouping(rank),
+            None => Failure::shrinking(rank),
         };
-        self.refuse(rank, failure);
-        self.leave(rank, Standing::Regrouping);
+        self.fail_next(rank, failure);
+        self.leave(rank, Presence::Shrinking);
     }
 
     /// `rank` gives up on `goal`. Every wait ends, since earlier rounds may await the same ranks.
@@ -241,14 +263,14 @@ impl Rounds {
         context: impl Display,
     ) -> Arc<Failure> {
         let gone = (0..self.ranks.len())
-            .filter(|&rank| self.standing(rank) != Standing::Present && suspects(rank));
-        let gone_as = |standing| {
-            let ranks: Vec<_> = gone.clone().filter(|&r| self.standing(r) == standing).collect();
+            .filter(|&rank| self.presence(rank) != Presence::Present && suspects(rank));
+        let gone_as = |presence| {
+            let ranks: Vec<_> = gone.clone().filter(|&r| self.presence(r) == presence).collect();
             (!ranks.is_empty()).then_some(ranks)
         };
-        if let Some(ranks) = gone_as(Standing::Panicked) {
+        if let Some(ranks) = gone_as(Presence::Panicked) {
             Failure::panicked(ranks, context)
-        } else if let Some(ranks) = gone_as(Standing::Lost) {
+        } else if let Some(ranks) = gone_as(Presence::Lost) {
             Failure::lost(ranks, context)
         } else {
             Failure::left(gone.collect(), context)
@@ -258,8 +280,8 @@ impl Rounds {
     /// Whether a new round would break invariant 2.
     #[inline]
     fn lacks_a_rank(&self, signature: &Signature) -> bool {
-        match signature.op.source() {
-            Some(source) => self.standing(source) != Standing::Present,
+        match signature.op().source() {
+            Some(source) => self.presence(source) != Presence::Present,
             None => self.present < self.ranks.len(),
         }
     }
@@ -267,7 +289,7 @@ impl Rounds {
     #[cold]
     fn absence(&self, number: u64, signature: &Signature) -> Arc<Failure> {
         self.departure(
-            |rank| self.ranks[rank].next <= number && signature.op.needs(rank),
+            |rank| self.ranks[rank].next <= number && signature.op().needs(rank),
             format_args!(" before operation {number}, {signature}"),
         )
     }

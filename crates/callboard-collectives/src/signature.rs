@@ -2,6 +2,7 @@
 
 use std::any::{TypeId, type_name};
 use std::fmt;
+#[cfg(feature = "wire")]
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -46,6 +47,7 @@ impl Op {
     }
 
     /// How many values `rank` gives in a group of `size`.
+    #[cfg(feature = "wire")]
     pub(crate) fn gives(self, rank: usize, size: usize) -> usize {
         match self {
             Self::Barrier | Self::Finish | Self::Split => 0,
@@ -56,6 +58,7 @@ impl Op {
     }
 
     /// The ranks from which `rank` takes a value each, in a group of `size`.
+    #[cfg(feature = "wire")]
     pub(crate) fn givers(self, rank: usize, size: usize) -> Range<usize> {
         match self {
             Self::Barrier | Self::Finish | Self::Split => 0..0,
@@ -81,18 +84,20 @@ impl Op {
     }
 }
 
-/// One rank's account of a round. It is shown as `gather::<u32>(root 0, tag 7)`.
+/// The operation, tag and value type that one rank called with. It is shown
+/// as `gather::<u32>(root 0, tag 7)`.
 #[derive(Clone, Debug)]
 pub(crate) struct Signature {
-    pub(crate) op: Op,
-    pub(crate) tag: Option<Box<str>>,
+    op: Op,
+    tag: Option<Box<str>>,
     of: Type,
 }
 
 #[derive(Clone, Debug)]
 enum Type {
     Known(&'static Known),
-    /// Ids mean nothing outside the program that made them.
+    /// A type in another process, where a `TypeId` would mean nothing.
+    #[cfg(feature = "wire")]
     Named(Box<str>),
 }
 
@@ -109,14 +114,26 @@ impl Signature {
         Self { op, tag, of: Type::Known(known) }
     }
 
-    /// The account of a rank in another process.
+    /// The signature of a rank in another process.
+    #[cfg(feature = "wire")]
     pub(crate) fn named(op: Op, tag: Option<Box<str>>, type_name: Box<str>) -> Self {
         Self { op, tag, of: Type::Named(type_name) }
+    }
+
+    #[inline]
+    pub(crate) fn op(&self) -> Op {
+        self.op
+    }
+
+    #[cfg(feature = "wire")]
+    pub(crate) fn tag(&self) -> Option<&str> {
+        self.tag.as_deref()
     }
 
     pub(crate) fn type_name(&self) -> &str {
         match &self.of {
             Type::Known(known) => (known.name)(),
+            #[cfg(feature = "wire")]
             Type::Named(name) => name,
         }
     }
@@ -125,6 +142,7 @@ impl Signature {
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         let same_type = match (&self.of, &other.of) {
             (Type::Known(ours), Type::Known(theirs)) => ours.id == theirs.id,
+            #[cfg(feature = "wire")]
             _ => self.type_name() == other.type_name(),
         };
         self.op == other.op && same_type && self.tag == other.tag

@@ -31,7 +31,8 @@ pub trait Carries<T>: Transport {
     const CODEC: Option<Codec<T>>;
 }
 
-/// The transport of a [`group`](crate::group): the ranks are in one process, and values are moved.
+/// The transport of a [`group`](crate::group()): the ranks are in one process, and values are
+/// moved.
 #[derive(Debug)]
 pub enum Local {}
 

@@ -1,4 +1,4 @@
-//! A lock that stands back when contended, and lists that do not hoard memory.
+//! Locking with backoff, and lists that give unused memory back.
 
 use std::collections::VecDeque;
 use std::hint;
@@ -12,7 +12,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// A group's lock is held for nanoseconds, so most of the cost of sharing it is moving its data
-/// between cores. Standing back lets the core that has the data get several operations done.
+/// between cores. Backing off lets the core that has the data get several operations done.
 #[cold]
 fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     for pauses in [64, 128, 256] {

@@ -5,26 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
-use crate::rounds::Standing;
+use crate::inbox::Message;
+use crate::rounds::Presence;
 use crate::signature::Op;
 
-/// Numbers the operations on one link, from 1.
-pub(crate) type Ticket = u64;
+/// Matches a request with its answer. It numbers the operations on one link, from 1.
+pub(super) type Ticket = u64;
 
 /// Stands for one of a link's groups: the ticket of the operation that formed it, or 0.
-pub(crate) type Seat = u64;
+pub(super) type GroupKey = u64;
 
 /// A frame from a rank to the relay.
-#[derive(Debug)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
-pub struct Request(pub(super) Seat, pub(super) Verb);
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request(GroupKey, Command);
 
-#[derive(Debug)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) enum Verb {
-    /// A value for the seat's next `Enter`.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Command {
+    /// A value for the group's next `Enter`.
     Give(Bytes),
     Enter {
         ticket: Ticket,
@@ -58,7 +58,8 @@ pub(crate) enum Verb {
     },
     Send {
         to: usize,
-        letter: Letter,
+        #[serde(rename = "letter")]
+        message: EncodedMessage,
     },
     /// The rank has taken a message.
     Read {
@@ -72,21 +73,39 @@ pub(crate) enum Verb {
 }
 
 /// A message from one rank to another.
-#[derive(Clone, Debug)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Letter {
-    pub(super) phase: u64,
-    pub(super) type_name: String,
-    pub(super) value: Bytes,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct EncodedMessage {
+    phase: u64,
+    type_name: String,
+    value: Bytes,
+}
+
+impl EncodedMessage {
+    pub(super) fn new(phase: u64, type_name: &str, value: Bytes) -> Self {
+        Self { phase, type_name: type_name.into(), value }
+    }
+
+    /// The sender's phase, and the message as an inbox holds it.
+    pub(super) fn into_message(self, from: usize) -> (u64, Message) {
+        (self.phase, Message::encoded(from, self.type_name.into(), self.value))
+    }
 }
 
 /// A frame from the relay to a rank.
-#[derive(Debug)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
-pub struct Notice(pub(super) Seat, pub(super) Event);
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Notice(GroupKey, Event);
 
-#[derive(Debug)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
+impl Notice {
+    pub(super) fn new(key: GroupKey, event: Event) -> Self {
+        Self(key, event)
+    }
+
+    pub(super) fn into_parts(self) -> (GroupKey, Event) {
+        (self.0, self.1)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Event {
     /// A value for the link's next `Done`.
     Take(Bytes),
@@ -97,41 +116,61 @@ pub(super) enum Event {
         ticket: Ticket,
         failure: Arc<Failure>,
     },
-    /// The notice's seat is new. `links` has each rank's number in the first group.
+    /// The notice's key stands for a new group. `links` has each rank's number in the first group.
     Formed {
         rank: usize,
         parent_ranks: Vec<usize>,
         links: Vec<usize>,
     },
-    News(News),
+    #[serde(rename = "News")]
+    Update(Update),
 }
 
 /// What a mirror is told.
-#[derive(Clone, Debug)]
-#[cfg_attr(feature = "wire", derive(serde::Serialize, serde::Deserialize))]
-pub(super) enum News {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Update {
     Failed(Arc<Failure>),
-    Message { from: usize, letter: Letter },
-    Read { by: usize },
-    Left { rank: usize, standing: Standing },
-    Closed { rank: usize },
+    Message {
+        from: usize,
+        #[serde(rename = "letter")]
+        message: EncodedMessage,
+    },
+    Read {
+        by: usize,
+    },
+    Left {
+        rank: usize,
+        #[serde(rename = "standing")]
+        presence: Presence,
+    },
+    Closed {
+        rank: usize,
+    },
 }
 
 /// What a frame weighs beside the parts whose size varies.
 const OVERHEAD: usize = 128;
 
 impl Request {
+    pub(super) fn new(key: GroupKey, command: Command) -> Self {
+        Self(key, command)
+    }
+
+    pub(super) fn into_parts(self) -> (GroupKey, Command) {
+        (self.0, self.1)
+    }
+
     /// Roughly how many bytes it takes to send.
     pub fn weight(&self) -> usize {
         let varies = match &self.1 {
-            Verb::Give(value) => value.len(),
-            Verb::Enter { tag, type_name, .. } => {
+            Command::Give(value) => value.len(),
+            Command::Enter { tag, type_name, .. } => {
                 tag.as_deref().map_or(0, str::len) + type_name.len()
             }
-            Verb::Split { tag, .. } => tag.as_deref().map_or(0, str::len),
-            Verb::Refuse { call, problem } => call.len() + problem.len(),
-            Verb::Abort { reason } => reason.len(),
-            Verb::Send { letter, .. } => letter.type_name.len() + letter.value.len(),
+            Command::Split { tag, .. } => tag.as_deref().map_or(0, str::len),
+            Command::Refuse { call, problem } => call.len() + problem.len(),
+            Command::Abort { reason } => reason.len(),
+            Command::Send { message, .. } => message.type_name.len() + message.value.len(),
             _ => 0,
         };
         OVERHEAD + varies
@@ -141,7 +180,14 @@ impl Request {
 /// A frame that no sound peer sends. The link should be ended.
 #[derive(Debug, thiserror::Error)]
 #[error("a frame of the group's {0}")]
-pub struct Violation(pub(super) &'static str);
+pub struct Violation(&'static str);
+
+impl Violation {
+    /// `problem` continues the sentence "a frame of the group's".
+    pub(super) fn new(problem: &'static str) -> Self {
+        Self(problem)
+    }
+}
 
 pub(super) const WRONG_COUNT: &str = "has the wrong number of values";
 

@@ -1,5 +1,6 @@
 //! A rank's end of its link.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -9,37 +10,31 @@ use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
 use super::frame::{
-    Event, News, Notice, Request, Seat, Ticket, Verb, Violation, WRONG_COUNT, require, require_rank,
+    Command, Event, GroupKey, Notice, Request, Ticket, Update, Violation, WRONG_COUNT, require,
+    require_rank,
 };
-use crate::abort_handle::Followers;
-use crate::communicator::{Communicator, Settings};
 use crate::failure::Failure;
-use crate::hub::Hub;
-use crate::inbox::Message;
-use crate::message::Reader;
+use crate::group::{Group, Observer};
 use crate::monitor::Monitor;
-use crate::rounds::Standing;
-use crate::transport::Transport;
+use crate::reader::Reader;
+use crate::rounds::Presence;
+use crate::signature::Signature;
 use crate::util::lock;
 
-/// Makes the communicator of `rank`, with the two directions of its link.
-///
-/// The requests end once the rank holds no communicator and no future of one.
-pub fn connect<X: Transport>(
+/// Makes the first mirror of `rank`, with the two directions of its link.
+pub(crate) fn open_link(
     rank: usize,
     size: usize,
-) -> (Communicator<X>, mpsc::UnboundedReceiver<Request>, Downlink) {
+) -> (Reader, mpsc::UnboundedReceiver<Request>, Downlink) {
     let (sender, requests) = mpsc::unbounded_channel();
     let link = Arc::new(Link { requests: sender, state: Mutex::default(), cut: OnceLock::new() });
     let reader = link.mirror(0, rank, (0..size).collect(), (0..size).collect());
-    let comm = Communicator::new(reader, Settings::default(), Followers::default());
-    (comm, requests, Downlink { link: Arc::downgrade(&link), values: Vec::new() })
+    (reader, requests, Downlink { link: Arc::downgrade(&link), values: Vec::new() })
 }
 
 /// Lives as long as one of its mirrors.
 struct Link {
     requests: mpsc::UnboundedSender<Request>,
-    /// Nothing is dropped or woken under this lock.
     state: Mutex<State>,
     /// Set before `state` is emptied for the last time.
     cut: OnceLock<Cut>,
@@ -49,9 +44,10 @@ struct Link {
 struct State {
     last_ticket: Ticket,
     unanswered: HashMap<Ticket, Question>,
-    mirrors: HashMap<Seat, (Weak<Hub>, usize)>,
+    mirrors: HashMap<GroupKey, (Weak<Group>, usize)>,
 }
 
+/// A request that awaits its answer.
 struct Question {
     /// How many values the answer holds, or `None` if it is a new group.
     values: Option<usize>,
@@ -65,6 +61,20 @@ pub(super) enum Answer {
     Group(Reader),
 }
 
+const FITS: &str = "the link passes on only an answer that fits its question";
+
+impl Answer {
+    pub(super) fn into_values(self) -> Vec<Bytes> {
+        let Self::Values(values) = self else { unreachable!("{FITS}") };
+        values
+    }
+
+    pub(super) fn into_group(self) -> Reader {
+        let Self::Group(reader) = self else { unreachable!("{FITS}") };
+        reader
+    }
+}
+
 /// Why a link broke.
 struct Cut {
     beside_relay: Vec<usize>,
@@ -74,19 +84,20 @@ struct Cut {
 impl Link {
     fn mirror(
         self: &Arc<Self>,
-        seat: Seat,
+        key: GroupKey,
         rank: usize,
         parent_ranks: Vec<usize>,
         links: Vec<usize>,
     ) -> Reader {
-        let mut hub = Hub::new(parent_ranks, links.iter().map(|_| Monitor::new()).collect());
-        hub.uplink = Some(Uplink { link: Arc::clone(self), seat, links });
-        let hub = Arc::new(hub);
-        lock(&self.state).mirrors.insert(seat, (Arc::downgrade(&hub), rank));
-        Reader::new(hub, rank)
+        let monitors = links.iter().map(|_| Monitor::new()).collect();
+        let uplink = Uplink { link: Arc::clone(self), key, links };
+        let mirror = Group::new(parent_ranks, monitors, Some(Box::new(uplink)));
+        lock(&self.state).mirrors.insert(key, (Arc::downgrade(&mirror), rank));
+        Reader::new(mirror, rank)
     }
 
-    /// Passes `answer` on if it fits the question. If not, that stays for the cut to end.
+    /// Passes `answer` on if it fits the question. If not, the question stays unanswered until the
+    /// link is cut.
     fn answer(
         &self,
         ticket: Ticket,
@@ -94,7 +105,7 @@ impl Link {
     ) -> Result<(), Violation> {
         let mut state = lock(&self.state);
         let Entry::Occupied(asked) = state.unanswered.entry(ticket) else {
-            return Err(Violation("answers nothing that was asked"));
+            return Err(Violation::new("answers nothing that was asked"));
         };
         let Question { values, size, .. } = *asked.get();
         match &answer {
@@ -111,17 +122,23 @@ impl Link {
 }
 
 /// One mirror's way to the relay.
-pub(crate) struct Uplink {
+pub(super) struct Uplink {
     link: Arc<Link>,
-    seat: Seat,
+    key: GroupKey,
     /// Each rank's number in the link's first group.
     links: Vec<usize>,
 }
 
 impl Uplink {
-    pub(crate) fn send(&self, verb: Verb) {
+    /// The uplink of `mirror`, which must be one.
+    pub(super) fn of(mirror: &Group) -> &Self {
+        let uplink = mirror.observer().and_then(|observer| (observer as &dyn Any).downcast_ref());
+        uplink.expect("a transport that encodes has a link")
+    }
+
+    pub(super) fn send(&self, command: Command) {
         // A carrier that has gone has cut the link, which is how the rank hears of it.
-        let _ = self.link.requests.send(Request(self.seat, verb));
+        let _ = self.link.requests.send(Request::new(self.key, command));
     }
 
     /// Sends a request whose answer is so many `values`, or else a new group. The channel closes
@@ -129,7 +146,7 @@ impl Uplink {
     pub(super) fn ask(
         &self,
         values: Option<usize>,
-        verb: impl FnOnce(Ticket) -> Verb,
+        command: impl FnOnce(Ticket) -> Command,
     ) -> (Ticket, oneshot::Receiver<Result<Answer, Arc<Failure>>>) {
         let (answer, answered) = oneshot::channel();
         let mut state = lock(&self.link.state);
@@ -139,7 +156,7 @@ impl Uplink {
             state.unanswered.insert(ticket, Question { values, size: self.links.len(), answer });
         }
         drop(state);
-        self.send(verb(ticket));
+        self.send(command(ticket));
         (ticket, answered)
     }
 
@@ -151,9 +168,27 @@ impl Uplink {
     }
 }
 
+impl Observer for Uplink {
+    fn passed_bad_argument(&self, call: &Signature, problem: &str) {
+        self.send(Command::Refuse { call: call.to_string(), problem: problem.into() });
+    }
+
+    fn aborted(&self, reason: &str) {
+        self.send(Command::Abort { reason: reason.into() });
+    }
+
+    fn left(&self, panicked: bool) {
+        self.send(Command::Leave { panicked });
+    }
+
+    fn closed_inbox(&self) {
+        self.send(Command::Close);
+    }
+}
+
 impl Drop for Uplink {
     fn drop(&mut self) {
-        lock(&self.link.state).mirrors.remove(&self.seat);
+        lock(&self.link.state).mirrors.remove(&self.key);
     }
 }
 
@@ -170,7 +205,8 @@ impl Downlink {
     /// # Errors
     ///
     /// If no sound relay would have sent it.
-    pub fn deliver(&mut self, Notice(seat, event): Notice) -> Result<(), Violation> {
+    pub fn deliver(&mut self, notice: Notice) -> Result<(), Violation> {
+        let (key, event) = notice.into_parts();
         let Some(link) = self.link.upgrade() else { return Ok(()) };
         let (ticket, answer) = match event {
             Event::Take(value) => {
@@ -182,12 +218,12 @@ impl Downlink {
             Event::Formed { rank, parent_ranks, links } => {
                 require_rank(rank, links.len())?;
                 require(parent_ranks.len() == links.len(), "gives a group two sizes")?;
-                (seat, Ok(Answer::Group(link.mirror(seat, rank, parent_ranks, links))))
+                (key, Ok(Answer::Group(link.mirror(key, rank, parent_ranks, links))))
             }
-            Event::News(news) => {
-                let mirror = lock(&link.state).mirrors.get(&seat).cloned();
-                let mirror = mirror.and_then(|(hub, rank)| Some((hub.upgrade()?, rank)));
-                return mirror.map_or(Ok(()), |(hub, rank)| reflect(&hub, rank, news));
+            Event::Update(update) => {
+                let mirror = lock(&link.state).mirrors.get(&key).cloned();
+                let mirror = mirror.and_then(|(mirror, rank)| Some((mirror.upgrade()?, rank)));
+                return mirror.map_or(Ok(()), |(mirror, rank)| apply_update(&mirror, rank, update));
             }
         };
         link.answer(ticket, answer)
@@ -199,10 +235,10 @@ impl Downlink {
         let Some(link) = mem::take(&mut self.link).upgrade() else { return };
         link.cut.get_or_init(|| Cut { beside_relay, why });
         let State { unanswered, mirrors, .. } = mem::take(&mut *lock(&link.state));
-        for (hub, rank) in mirrors.into_values() {
-            if let Some(hub) = hub.upgrade() {
-                let failure = hub.remote().disconnection();
-                hub.change(|state| state.rounds.refuse(rank, failure));
+        for (mirror, rank) in mirrors.into_values() {
+            if let Some(mirror) = mirror.upgrade() {
+                let failure = Uplink::of(&mirror).disconnection();
+                mirror.fail_next_round(rank, failure);
             }
         }
         drop(unanswered);
@@ -222,32 +258,31 @@ impl fmt::Debug for Downlink {
 }
 
 /// Brings the mirror of rank `me` up to date.
-fn reflect(hub: &Hub, me: usize, news: News) -> Result<(), Violation> {
-    let size = hub.inboxes.len();
-    match news {
-        News::Failed(failure) => {
+fn apply_update(mirror: &Group, me: usize, update: Update) -> Result<(), Violation> {
+    let size = mirror.size();
+    match update {
+        Update::Failed(failure) => {
             require_ranks(&failure, size)?;
-            hub.change(|state| state.rounds.refuse(me, failure));
+            mirror.fail_next_round(me, failure);
         }
-        News::Message { from, letter } => {
+        Update::Message { from, message } => {
             require_rank(from, size)?;
-            let (type_name, value) = (letter.type_name.into(), Box::new(letter.value));
-            let message = Message { from, type_name, value };
+            let (phase, message) = message.into_message(from);
             // The sender has applied its limits. Only an inbox that is closed refuses.
-            let _ = hub.inboxes[me].push(letter.phase, message, usize::MAX, usize::MAX);
+            let _ = mirror.inbox(me).push(phase, message, usize::MAX, usize::MAX);
         }
-        News::Read { by } => {
+        Update::Read { by } => {
             require_rank(by, size)?;
-            let _token = hub.inboxes[by].pop(u64::MAX, |_| true);
+            let _placeholder = mirror.inbox(by).pop(u64::MAX, |_| true);
         }
-        News::Left { rank, standing } => {
+        Update::Left { rank, presence } => {
             require_rank(rank, size)?;
-            require(standing != Standing::Present, "has a rank both leave and stay")?;
-            hub.change(|state| state.rounds.leave(rank, standing));
+            require(presence != Presence::Present, "has a rank both leave and stay")?;
+            mirror.remove(rank, presence);
         }
-        News::Closed { rank } => {
+        Update::Closed { rank } => {
             require_rank(rank, size)?;
-            hub.inboxes[rank].close();
+            mirror.inbox(rank).close();
         }
     }
     Ok(())

@@ -1,5 +1,5 @@
 use super::*;
-use crate::CollectiveErrorKind;
+use crate::failure::CollectiveErrorKind;
 use crate::signature::Op;
 
 const GATHER: Op = Op::Gather { root: 0 };
@@ -27,7 +27,7 @@ fn rounds_close_without_a_receiver_that_left() {
     let mut rounds = Rounds::new(3);
     call(&mut rounds, 0, BROADCAST, 8);
     call(&mut rounds, 1, BROADCAST, 8);
-    rounds.leave(2, Standing::Left);
+    rounds.leave(2, Presence::Left);
     assert_eq!((rounds.closed(), rounds.open()), (1, 0));
 
     call(&mut rounds, 1, BROADCAST, 8);
@@ -50,13 +50,13 @@ fn a_later_failure_reaches_earlier_rounds_under_the_first_cause() {
     call(&mut rounds, 2, GATHER, 8);
     let second = call(&mut rounds, 0, GATHER, 8).unwrap();
 
-    rounds.leave(2, Standing::Panicked);
+    rounds.leave(2, Presence::Panicked);
     assert!(rounds.outcome(first).is_none());
     assert!(rounds.outcome(second).unwrap().is_err());
 
-    rounds.leave(1, Standing::Left);
+    rounds.leave(1, Presence::Left);
     let failure = rounds.outcome(first).unwrap().unwrap_err();
-    assert_eq!((failure.kind, &failure.ranks[..]), (CollectiveErrorKind::Panicked, &[2][..]));
+    assert_eq!((failure.kind(), failure.ranks()), (CollectiveErrorKind::Panicked, &[2][..]));
     assert_eq!(rounds.open(), 0);
 }
 

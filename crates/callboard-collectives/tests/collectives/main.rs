@@ -3,6 +3,7 @@
 mod blocking;
 mod failures;
 mod latest;
+mod layers;
 mod loopback;
 mod memory;
 mod messages;

@@ -1,30 +1,30 @@
-//! Where a round's values lie between the ranks that give them and those that take them.
+//! Containers for a round's values, between the ranks that give them and those that take them.
 //!
-//! A tray belongs to its open round and to the futures that will read it, so it goes with the last
-//! of those. A rank takes from it only once the round has said that the values are there.
+//! Each is in an `Arc`, held by the open round and by the futures that will read it. A rank reads
+//! only after its wait has ended, by when the values are there.
 
 use std::mem;
 use std::sync::{Arc, OnceLock};
 
 use crate::sync::{Mutex, lock};
 
-const FILLED: &str = "a tray is filled before it is read";
+const FILLED: &str = "a value is stored before it is read";
 
 /// Takes a value that many ranks receive. They clone it in parallel, and the last has the original.
-pub(crate) fn share<T: Clone>(tray: Arc<OnceLock<T>>) -> T {
+pub(crate) fn clone_or_take<T: Clone>(cell: Arc<OnceLock<T>>) -> T {
     // Reading the count first spares most ranks a write to memory that they all share.
-    let shared = if Arc::strong_count(&tray) == 1 { Arc::try_unwrap(tray) } else { Err(tray) };
-    shared.map_or_else(|tray| tray.get().cloned(), OnceLock::into_inner).expect(FILLED)
+    let shared = if Arc::strong_count(&cell) == 1 { Arc::try_unwrap(cell) } else { Err(cell) };
+    shared.map_or_else(|cell| cell.get().cloned(), OnceLock::into_inner).expect(FILLED)
 }
 
-/// An empty place for each rank's value.
-pub(crate) fn places<T>(size: usize) -> Vec<Option<T>> {
+/// An empty slot for each rank's value.
+pub(crate) fn empty_slots<T>(size: usize) -> Vec<Option<T>> {
     (0..size).map(|_| None).collect()
 }
 
-/// The values in `places`, none of which is empty.
-pub(crate) fn values<T>(places: Vec<Option<T>>) -> Vec<T> {
-    places.into_iter().map(|place| place.expect(FILLED)).collect()
+/// The values in `slots`, none of which is empty.
+pub(crate) fn unwrap_slots<T>(slots: Vec<Option<T>>) -> Vec<T> {
+    slots.into_iter().map(|slot| slot.expect(FILLED)).collect()
 }
 
 /// One value for each rank, each taken once.
@@ -32,7 +32,7 @@ pub(crate) struct Slots<T>(Mutex<Vec<Option<T>>>);
 
 impl<T> Slots<T> {
     pub(crate) fn new(size: usize) -> Self {
-        Self(Mutex::new(places(size)))
+        Self(Mutex::new(empty_slots(size)))
     }
 
     pub(crate) fn put(&self, rank: usize, value: T) {
@@ -49,7 +49,7 @@ impl<T> Slots<T> {
 
     /// Every value, in rank order.
     pub(crate) fn take_all(&self) -> Vec<T> {
-        values(mem::take(&mut *lock(&self.0)))
+        unwrap_slots(mem::take(&mut *lock(&self.0)))
     }
 }
 
