@@ -238,6 +238,9 @@ impl<X: Transport> Communicator<X> {
     }
 
     /// Gives every rank every rank's value, in rank order, once all have called it.
+    ///
+    /// In a local group of two, the call clones `value` for the other rank. If that panics, the
+    /// group fails.
     pub fn all_gather<T>(&mut self, value: T) -> Operation<Vec<T>>
     where
         T: Clone + Send + Sync + 'static,

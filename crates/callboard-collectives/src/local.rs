@@ -68,7 +68,31 @@ pub(crate) fn all_gather<T: Clone + Send + Sync + 'static>(
     signature: &Signature,
     value: T,
 ) -> Result<Operation<Vec<T>>> {
+    if endpoint.size() == 2 {
+        return all_gather_pair(endpoint, signature, value);
+    }
     combine(endpoint, signature, value, |values| values, |values| values)
+}
+
+/// Each of two ranks keeps its value and leaves a clone for the other.
+///
+/// That is as many clones as [`combine`] makes, but there one rank makes both while the other
+/// waits, and large ones that are then freed together make glibc trim its heap and fault it in
+/// again. With more ranks, cloning ahead would keep every rank's result in memory at once.
+fn all_gather_pair<T: Clone + Send + 'static>(
+    endpoint: &Endpoint,
+    signature: &Signature,
+    value: T,
+) -> Result<Operation<Vec<T>>> {
+    let rank = endpoint.rank();
+    let clone = fail_on_panic(endpoint, signature, || value.clone());
+    let mut entry = enter(endpoint, signature)?;
+    let slots = entry.data().shared(|| Slots::new(2));
+    slots.put(rank, clone);
+    Ok(arrive(endpoint, entry, move || {
+        let other = slots.take(1 - rank);
+        if rank == 0 { vec![value, other] } else { vec![other, value] }
+    }))
 }
 
 pub(crate) fn all_to_all<T: Send + 'static>(

@@ -244,3 +244,22 @@ fn a_monitor_tells_echoes_through_subgroups_until_its_rank_recovers() {
     now(sub_a.shrink()).unwrap();
     assert!(heard.echo().is_none());
 }
+
+#[test]
+fn a_clone_that_panics_in_an_all_gather_of_two_fails_the_group() {
+    #[derive(Debug)]
+    struct Fragile(bool);
+
+    impl Clone for Fragile {
+        fn clone(&self) -> Self {
+            assert!(!self.0, "it cannot be cloned");
+            Self(false)
+        }
+    }
+
+    let [mut a, mut b] = ranks();
+    let gathered = waiting(a.all_gather(Fragile(false)));
+    let call = AssertUnwindSafe(|| drop(b.all_gather(Fragile(true))));
+    catch_unwind(call).unwrap_err();
+    assert_blames(gathered.woken(), Panicked, &[1]);
+}

@@ -115,3 +115,13 @@ fn a_send_past_the_limit_is_refused_until_there_is_room() {
     a.send(1, 3).unwrap();
     assert_eq!([now(b.recv()).unwrap(), now(b.recv()).unwrap()], [(0, 1), (0, 3)]);
 }
+
+#[test]
+fn each_of_two_ranks_gets_its_own_buffer_back_from_all_gather() {
+    let ([mut a, mut b], [x, y]) = (ranks(), [vec![1], vec![2]]);
+    let buffers = (x.as_ptr(), y.as_ptr());
+    let (at_a, at_b) = (a.all_gather(x), b.all_gather(y));
+    let (at_a, at_b) = (now(at_a).unwrap(), now(at_b).unwrap());
+    assert_eq!([&at_a, &at_b], [&[[1], [2]]; 2]);
+    assert_eq!((at_a[0].as_ptr(), at_b[1].as_ptr()), buffers);
+}
