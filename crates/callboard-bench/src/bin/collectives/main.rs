@@ -2,6 +2,7 @@
 //!
 //! `docs/collectives.md` describes the method. `ranks.rs` and `ranks.c` are the two sides of it.
 
+mod floor;
 mod mpi;
 mod payload;
 mod ranks;
@@ -27,6 +28,21 @@ The default is: 2 8 64 scaling
 
 /// The `u64`s in 1 MiB.
 const LARGE: usize = 1 << 17;
+
+/// A workload's speed as a multiple of Open MPI's in the same run, and what it should be.
+struct Verdict {
+    size: usize,
+    op: Op,
+    bytes: &'static str,
+    ratio: f64,
+    target: f64,
+}
+
+impl Verdict {
+    fn is_met(&self) -> bool {
+        self.ratio >= self.target
+    }
+}
 
 fn main() -> ExitCode {
     match run() {
@@ -63,10 +79,12 @@ fn run() -> Result<(), Error> {
         println!("Microseconds for each operation, on {cores} cores.\n");
         println!("| Ranks | Operation | Bytes | Open MPI | Copied | Ratio | Shared | Ratio |");
         println!("|--:|---|--:|--:|--:|--:|--:|--:|");
+        let mut verdicts = Vec::new();
         for size in sizes {
-            compare(&runtime, &mpi, size)?;
+            verdicts.extend(compare(&runtime, &mpi, size)?);
         }
         println!();
+        report(&verdicts);
     }
     if scaling {
         scale(&runtime)?;
@@ -74,11 +92,13 @@ fn run() -> Result<(), Error> {
     Ok(())
 }
 
-fn compare(runtime: &Runtime, mpi: &Mpi, size: usize) -> Result<(), Error> {
+/// Prints a row for each workload, and judges those that have a target.
+fn compare(runtime: &Runtime, mpi: &Mpi, size: usize) -> Result<Vec<Verdict>, Error> {
     let small = Op::ALL.map(|op| (op, 1));
     let large = [Op::Broadcast, Op::AllGather, Op::AllReduce].map(|op| (op, LARGE));
     let workloads = [&small[..], &large].concat();
 
+    let mut verdicts = Vec::new();
     for (&(op, words), theirs) in workloads.iter().zip(mpi.measure(size, &workloads)?) {
         let cells = |ours: f64| format!("{} | {}x", figure(ours * 1e6), figure(theirs / ours));
         let (bytes, copied, shared) = if words == LARGE {
@@ -88,10 +108,39 @@ fn compare(runtime: &Runtime, mpi: &Mpi, size: usize) -> Result<(), Error> {
             let bytes = if op == Op::Barrier { "0" } else { "8" };
             (bytes, measure::<u64>(runtime, size, op, words)?, "|".to_owned())
         };
+        if let Some(target) = target(size, op, words) {
+            verdicts.push(Verdict { size, op, bytes, ratio: theirs / copied, target });
+        }
         let (name, theirs) = (op.name(), figure(theirs * 1e6));
         println!("| {size} | {name} | {bytes} | {theirs} | {} | {shared} |", cells(copied));
+        if (size, op) == (2, Op::Barrier) {
+            println!(
+                "| 2 | bare Tokio barrier | 0 | {theirs} | {} | | |",
+                cells(floor::measure(runtime)?)
+            );
+        }
     }
-    Ok(())
+    Ok(verdicts)
+}
+
+/// How many times as fast as Open MPI a workload with copied values should be.
+fn target(size: usize, op: Op, words: usize) -> Option<f64> {
+    match (size, op, words) {
+        (_, Op::AllGather, LARGE) => Some(0.8),
+        (2, ..) => Some(1.0),
+        _ => None,
+    }
+}
+
+fn report(verdicts: &[Verdict]) {
+    println!("| Ranks | Operation | Bytes | Ratio | Target | Met |");
+    println!("|--:|---|--:|--:|--:|---|");
+    for verdict @ Verdict { size, op, bytes, ratio, target } in verdicts {
+        let met = if verdict.is_met() { "yes" } else { "no" };
+        println!("| {size} | {} | {bytes} | {}x | {target}x | {met} |", op.name(), figure(*ratio));
+    }
+    let met = verdicts.iter().filter(|verdict| verdict.is_met()).count();
+    println!("\n{met} of {} targets are met.\n", verdicts.len());
 }
 
 fn scale(runtime: &Runtime) -> Result<(), Error> {
