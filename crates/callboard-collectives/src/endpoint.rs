@@ -12,6 +12,8 @@ use crate::wait::Waiter;
 pub(crate) struct Endpoint {
     group: Arc<GroupRef>,
     rank: usize,
+    /// A copy, because the group's may share a cache line with its lock.
+    size: usize,
     settings: Settings,
 }
 
@@ -42,7 +44,7 @@ impl Default for Settings {
 
 impl Endpoint {
     pub(crate) fn new(group: Arc<Group>, rank: usize, settings: Settings) -> Self {
-        Self { group: Arc::new(GroupRef(group)), rank, settings }
+        Self { size: group.size(), group: Arc::new(GroupRef(group)), rank, settings }
     }
 
     #[inline]
@@ -63,7 +65,7 @@ impl Endpoint {
 
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.group().size()
+        self.size
     }
 
     pub(crate) fn settings(&self) -> Settings {

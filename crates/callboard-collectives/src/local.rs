@@ -22,6 +22,7 @@ pub(crate) fn barrier(endpoint: &Endpoint, signature: &Signature) -> Result<Oper
     Ok(arrive(endpoint, enter(endpoint, signature)?, || ()))
 }
 
+#[inline]
 pub(crate) fn broadcast<T: Clone + Send + Sync + 'static>(
     endpoint: &Endpoint,
     signature: &Signature,
@@ -109,6 +110,7 @@ pub(crate) fn all_to_all<T: Send + 'static>(
 
 /// A round whose last rank passes the values through `merge`. Each rank then passes its copy of the
 /// result through `finish`.
+#[inline]
 pub(crate) fn combine<T: Send + 'static, C: Clone + Send + Sync + 'static, R>(
     endpoint: &Endpoint,
     signature: &Signature,
