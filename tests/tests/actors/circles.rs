@@ -1,20 +1,20 @@
 //! Deadlocks that go through a wait other than a call's handle.
 
 use std::convert::Infallible;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use callboard::TaskErrorKind::Deadlock;
 use callboard::{
-    ActorOptions, Emitter, ExitReason, System, TaskError, as_ended, context, spawn, spawn_task,
-    wait,
+    ActorOptions, Emitter, ExitReason, System, TaskError, TaskOptions, as_ended, context, spawn,
+    spawn_task, wait,
 };
 use callboard_tests::{
     Gate, HOUR, Runner, RunnerRef, SECOND, Tray, apply, assert_mentions, both_schedulers, kind,
     paused,
 };
-use futures::future::{join, join_all, pending};
-use tokio::time::{sleep, timeout};
+use futures::future::{join, join_all, pending, select};
+use tokio::time::{Instant, sleep, timeout};
 
 type Hook = Option<Pin<Box<dyn Future<Output = Result<(), TaskError>> + Send>>>;
 
@@ -158,6 +158,47 @@ async fn a_wait_that_has_lost_a_select_is_no_circle() {
         own
     });
     outer.await.unwrap().await.unwrap();
+}
+
+#[apply(paused)]
+async fn a_wait_that_another_branch_can_end_is_no_circle() {
+    let actor = ActorOptions::new().max_pending_calls(1).spawn(Runner).unwrap();
+    let outer = actor.exclusive(async {
+        let (own, myself) = (me().plain(|| ()), context::current().unwrap());
+        timeout(HOUR, own.ended()).await.unwrap_err();
+        timeout(HOUR, me().reserve()).await.unwrap_err();
+        timeout(HOUR, me().join()).await.unwrap_err();
+        spawn_task(timeout(HOUR, myself.ended())).await.unwrap().unwrap_err();
+        select(pin!(me().join()), spawn_task(sleep(HOUR))).await;
+        own
+    });
+    outer.await.unwrap().await.unwrap();
+}
+
+#[apply(paused)]
+async fn a_circle_is_found_behind_a_call_with_a_deadline() {
+    let (actor, gate, start) = (spawn(Runner), Gate::new(), Instant::now());
+    let outer = actor.exclusive(async move {
+        gate.pass().await;
+        me().plain(|| ()).await
+    });
+    let timed = actor.with(TaskOptions::new().timeout(HOUR)).plain(|| ());
+    gate.open();
+    assert_eq!(kind(outer.await.unwrap()), Deadlock);
+    timed.await.unwrap();
+    assert!(start.elapsed() < 3 * SECOND);
+}
+
+#[apply(paused)]
+async fn a_circle_is_found_once_the_deadline_above_it_has_lapsed() {
+    let (actor, start) = (spawn(Runner), Instant::now());
+    let parent = TaskOptions::new().timeout(HOUR).spawn(async move {
+        let outer = actor.exclusive(async { me().plain(|| ()).await });
+        sleep(SECOND).await;
+        outer
+    });
+    assert_eq!(kind(parent.await.unwrap().await.unwrap()), Deadlock);
+    assert!(start.elapsed() < 4 * SECOND);
 }
 
 #[apply(paused)]

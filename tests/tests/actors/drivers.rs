@@ -1,14 +1,16 @@
 //! The Tokio tasks that poll calls: few while the polls are short, and more when they are not.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Barrier};
+use std::sync::{Arc, Barrier, mpsc};
 
 use callboard::{ActorOptions, TaskHandle, spawn};
 use callboard_tests::{
-    Gate, Runner, RunnerRef, SECOND, Scheduler, apply, forever, no_runtime, paused, yield_times,
+    Gate, Journal, Runner, RunnerRef, SECOND, Scheduler, apply, both_schedulers, forever,
+    no_runtime, paused, until, yield_times,
 };
 use futures::future::try_join_all;
 use tokio::runtime::Handle;
+use tokio::task::coop::consume_budget;
 
 fn tokio_tasks() -> usize {
     Handle::current().metrics().num_alive_tasks()
@@ -18,8 +20,8 @@ async fn rest() {
     tokio::time::sleep(SECOND).await;
 }
 
-fn restartable() -> RunnerRef {
-    ActorOptions::new().spawn_with(|| async { Ok::<_, Infallible>(Runner) }).unwrap()
+fn restartable(options: &ActorOptions) -> RunnerRef {
+    options.spawn_with(|| async { Ok::<_, Infallible>(Runner) }).unwrap()
 }
 
 /// Runs that many calls at once, and counts Tokio's tasks while they all wait.
@@ -42,9 +44,6 @@ async fn hold(actor: &RunnerRef) -> Gate {
     gate
 }
 
-/// Each thread keeps this many drivers parked, whatever actors there are.
-const PARKED: usize = 2;
-
 #[apply(paused)]
 async fn neither_an_actor_nor_a_call_that_waits_has_a_tokio_task() {
     spawn(Runner).ready().await.unwrap();
@@ -54,9 +53,9 @@ async fn neither_an_actor_nor_a_call_that_waits_has_a_tokio_task() {
     for actor in &actors {
         hold(actor).await;
     }
-    assert!(wave(&actors[0], 200).await <= before + PARKED);
+    assert_eq!(wave(&actors[0], 200).await, before);
     rest().await;
-    assert!(tokio_tasks() <= before + PARKED);
+    assert_eq!(tokio_tasks(), before);
 }
 
 #[apply(paused)]
@@ -66,17 +65,17 @@ async fn no_tokio_task_is_left_by_an_actor_whenever_that_ends() {
     let before = tokio_tasks();
     let ends: [fn(&RunnerRef); 4] =
         [|_| {}, |it| it.stop(), |it| it.kill(), |it| it.restart().unwrap()];
-    for (end, steps) in ends.into_iter().flat_map(|end| (0..4).map(move |steps| (end, steps))) {
-        let actor = restartable();
+    for (end, steps) in ends.into_iter().flat_map(|end| (0..8).map(move |steps| (end, steps))) {
+        let actor = restartable(&ActorOptions::new().inline(steps < 4));
         let busy = hold(&actor).await;
         wave(&actor, 10).await;
         drop([(); 2].map(|()| actor.shared(async {})));
         busy.open();
-        yield_times(steps).await;
+        yield_times(steps % 4).await;
         end(&actor);
         drop(actor);
         rest().await;
-        assert!(tokio_tasks() <= before + PARKED);
+        assert_eq!(tokio_tasks(), before);
     }
 }
 
@@ -102,7 +101,7 @@ async fn the_waker_of_an_earlier_call_disturbs_neither_an_idle_actor_nor_a_later
 fn calls_that_block_run_in_parallel_and_after_a_restart_too() {
     Scheduler::MultiThread.runtime().block_on(async {
         for restart in [false, true].repeat(50) {
-            let actor = restartable();
+            let actor = restartable(&ActorOptions::new());
             let busy = actor.shared(forever());
             wave(&actor, 3).await;
             if restart {
@@ -131,4 +130,65 @@ fn a_call_that_blocks_in_place_holds_up_no_other_actor() {
             try_join_all((0..20).map(|_| first.plain(|| ()))).await.unwrap();
         }
     });
+}
+
+#[apply(no_runtime)]
+fn a_short_method_that_turns_slow_holds_up_no_other_actor_while_a_worker_is_idle() {
+    Scheduler::MultiThread.runtime().block_on(async {
+        let [first, second] = [(); 2].map(|()| spawn(Runner));
+        for _ in 0..50 {
+            try_join_all((0..200).map(|_| first.plain(|| ()))).await.unwrap();
+            let (send, receive) = mpsc::channel();
+            let waits = first.plain(move || receive.recv().unwrap());
+            drop(second.plain_shared(move || send.send(()).unwrap()));
+            waits.ended().await;
+        }
+    });
+}
+
+#[apply(both_schedulers)]
+async fn plain_calls_that_may_overlap_run_one_after_another() {
+    let (actor, journal) = (spawn(Runner), Journal::new());
+    let note = |number: u32| actor.plain_shared(move || journal.record(number.to_string()));
+    try_join_all((0..10).map(note)).await.unwrap();
+    assert_eq!(journal.entries().concat(), "0123456789");
+}
+
+#[apply(paused)]
+async fn calls_that_each_use_up_tokios_budget_take_turns() {
+    let (actor, journal) = (spawn(Runner), Journal::new());
+    let spin = |name: &'static str| {
+        actor.shared(async move {
+            while journal.count("enough") == 0 {
+                for _ in 0..1000 {
+                    consume_budget().await;
+                }
+                journal.record(name);
+            }
+        })
+    };
+    let calls = ["a", "b", "c", "d"].map(spin);
+    until(|| journal.entries().len() >= 100).await;
+    journal.record("enough");
+    assert!(["a", "b", "c", "d"].iter().all(|name| journal.count(name) >= 10));
+    try_join_all(calls).await.unwrap();
+}
+
+#[apply(no_runtime)]
+fn a_dropped_runtime_runs_no_destructor_inside_a_wake() {
+    let runtime = Scheduler::Paused.runtime();
+    // It wakes the next waiter under a lock that a waiter's destructor takes.
+    let lock = Arc::new(futures::lock::Mutex::new(()));
+    let calls = runtime.block_on(async {
+        let hold = |lock: Arc<futures::lock::Mutex<()>>| async move {
+            let _guard = lock.lock().await;
+            forever().await;
+        };
+        tokio::spawn(hold(lock.clone()));
+        let calls = [(); 3].map(|()| spawn(Runner).shared(hold(lock.clone())));
+        rest().await;
+        calls
+    });
+    drop(runtime);
+    assert!(calls.iter().all(|call| call.state().has_ended()));
 }

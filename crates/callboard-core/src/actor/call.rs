@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::Waker;
 
 use super::turn::Loan;
 use super::{ActorRef, Mailbox, driver, waits};
@@ -12,7 +13,7 @@ use crate::task::background::Timing;
 use crate::task::create::NewTask;
 use crate::task::waits::Node;
 use crate::task::{
-    Body, BodyFuture, Outcome, Queued, RawTask, Slot, TaskHandle, Traits, discard, erase, limits,
+    Body, BodyFuture, Outcome, Queued, RawTask, Slot, TaskHandle, Traits, discard, erase,
 };
 use crate::types::{Access, ActorLabel, Failure, Kind, Method, State, TaskState};
 use crate::util::sync::Mutex;
@@ -56,14 +57,8 @@ fn submit<
         slot: Slot::new(body),
         original,
     });
-    let is_next =
-        mailbox.submit(task.clone(), &task.body().ticket, descriptor, actor.call_options());
-    let mut handle = TaskHandle::new(task);
-    handle.claim_first_poll();
-    if !is_next {
-        limits::set_timer(handle.raw());
-    }
-    handle
+    mailbox.submit(task.clone(), &task.body().ticket, descriptor, actor.call_options());
+    TaskHandle::of_call(task)
 }
 
 /// The part of a call that does not depend on its types.
@@ -187,7 +182,7 @@ where
     }
 
     fn withdraw(&self) {
-        self.ticket.home.withdraw((self.method)().lane, self.ticket.seq());
+        self.ticket.home.withdraw((self.method)().lane, &self.ticket);
         self.slot.discard_input();
         self.original.discard();
     }
@@ -214,8 +209,13 @@ where
         Some(&self.ticket)
     }
 
-    fn begin_in_caller(&self, task: &RawTask) {
-        driver::begin_in_caller(&self.ticket.home, task, (self.method)(), self.ticket.seq());
+    fn begin_in_caller(&self, task: &RawTask, caller: &Waker) {
+        driver::begin_in_caller(
+            &self.ticket.home,
+            task,
+            ((self.method)(), self.ticket.seq()),
+            caller,
+        );
     }
 }
 

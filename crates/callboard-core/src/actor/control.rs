@@ -135,10 +135,12 @@ pub(super) fn finish(actor: &Arc<Mailbox>) {
     let state = actor.lock().state.take();
     discard(state);
     Directory::of(actor.runtime()).remove(actor);
-    actor.change(|inner| {
+    let own_queue = actor.change(|inner| {
         inner.slots.clear();
         inner.life.end();
+        inner.own_queue.take()
     });
+    own_queue.inspect(|queue| queue.close());
 }
 
 pub(crate) async fn join(actor: &Mailbox) -> ExitReason {

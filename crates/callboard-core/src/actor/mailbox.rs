@@ -34,13 +34,14 @@ use super::options::Settings;
 use super::queue::{LaneId, Queue};
 use super::reference::CallOptions;
 use super::reserve::Reservations;
+use super::run_queue::RunQueue;
 use super::slots::Slots;
 use super::waits::Backlog;
-use super::{driver, run_queue, winding};
+use super::{run_queue, winding};
 use crate::runtime::RuntimeContext;
 use crate::task::background::{self, Timing};
 use crate::task::waits::{Monitor, Node};
-use crate::task::{CurrentTask, RawTask, create, discard, end, limits};
+use crate::task::{CurrentTask, Queued, RawTask, create, discard, end, limits};
 use crate::types::{
     ActorId, ActorLabel, ExitReason, Failure, Kind, Method, Spec, State, TaskErrorKind, TaskState,
 };
@@ -79,8 +80,9 @@ pub(super) struct Inner {
     pub(super) state: Option<State>,
     pub(super) backlog: Backlog,
     pub(super) reservations: Option<Box<Reservations>>,
-    /// How many drivers will look at the mailbox again soon. One that is in a long poll will not.
+    /// How many drivers will look at the mailbox again soon.
     pub(super) drivers: u32,
+    pub(super) own_queue: Option<Arc<RunQueue>>,
     /// Which kind of turn the next driver takes, if it has the choice.
     pub(super) prefers_ready: bool,
     /// Whether a [`Lifecycle`] exists. Between those, its `plan` is kept here.
@@ -109,6 +111,7 @@ impl Inner {
             backlog: Backlog::default(),
             reservations: None,
             drivers: 0,
+            own_queue: None,
             prefers_ready: false,
             plan: None,
             lifecycle_needs: None,
@@ -143,6 +146,10 @@ impl Inner {
     /// How many calls have been accepted and not yet started.
     pub(super) fn pending(&self) -> usize {
         self.queue.len() + self.reservations.as_deref().map_or(0, Reservations::sent)
+    }
+
+    pub(super) fn has_reserved(&self) -> bool {
+        self.reservations.as_deref().is_some_and(|it| it.taken() > 0)
     }
 
     /// Every accepted call, running ones first.
@@ -274,7 +281,7 @@ impl Mailbox {
     #[inline(always)]
     pub(super) fn unlock(self: &Arc<Self>, inner: Locked<'_>) {
         let is_usual = inner.life.phase() == Phase::Running
-            && inner.reservations.is_none()
+            && !inner.reservations.as_deref().is_some_and(Reservations::has_waiters)
             && self.settings.as_ref().is_none_or(|settings| settings.listener.is_none())
             && !Backlog::needs_monitor(&inner)
             && !self.is_unwanted(&inner);
@@ -288,9 +295,10 @@ impl Mailbox {
     #[inline(never)]
     fn unlock_and_summon(self: &Arc<Self>, mut inner: Locked<'_>) {
         inner.drivers += 1;
-        let is_short = self.settings().inline && driver::is_next_short(self, &inner);
+        let own = (!self.settings().inline)
+            .then(|| inner.own_queue.get_or_insert_with(RunQueue::of_one_actor).clone());
         drop(inner);
-        run_queue::schedule(self, is_short);
+        run_queue::schedule(self, own.as_ref());
     }
 
     #[inline(never)]
@@ -354,15 +362,14 @@ impl Mailbox {
         }
     }
 
-    /// Accepts a newborn call, or fails it. `ticket` is the call's own. Returns whether it can start
-    /// at once. If not, its deadline needs a timer.
+    /// Accepts a newborn call, or fails it. `ticket` is the call's own.
     pub(super) fn submit(
         self: &Arc<Self>,
         call: RawTask,
         ticket: &Ticket,
         method: &Method,
         options: Option<&CallOptions>,
-    ) -> bool {
+    ) {
         create::announce(&call, options.and_then(CallOptions::task), Some(self.id));
         let is_reserved = options.is_some_and(CallOptions::spend_permit);
         let mut background = background::timing(self.id);
@@ -371,8 +378,7 @@ impl Mailbox {
             Reservations::give_back(&mut inner);
         }
         if call.load().is_failing() {
-            self.unlock(inner);
-            return false;
+            return self.unlock(inner);
         }
         if !inner.life.is_open() && background.is_some() && winding::is_needed(self, &inner) {
             background = Some(Timing::Late);
@@ -385,13 +391,16 @@ impl Mailbox {
             && (is_reserved || is_late || self.has_place(&inner))
             && CurrentTask::may_submit(&self.runtime))
         {
-            self.refuse(inner, &call);
-            return false;
+            return self.refuse(inner, &call);
         }
 
-        let is_next = inner.queue.len() == 0
-            && inner.life.phase() == Phase::Running
-            && inner.slots.has_room(method.lane);
+        // A blocking call waits for a thread, and a pool's or a proxy's for somebody else's slot.
+        let is_next = || {
+            (inner.queue.len() == 0 && inner.slots.has_room(method.lane))
+                && (inner.life.phase() == Phase::Running && method.kind != Kind::Blocking)
+                && !self.settings().has_no_state
+        };
+        let untimed = (call.load().needs_timer() && !is_next()).then(|| call.clone());
         let seq = Backlog::number(&mut inner, method);
         ticket.accept(seq, background);
         inner.queue.push(method.lane, seq, call);
@@ -406,8 +415,7 @@ impl Mailbox {
         if is_late {
             winding::limit_late_calls(self);
         }
-        // A blocking call waits for a thread, and a pool's or a proxy's for somebody else's slot.
-        is_next && method.kind != Kind::Blocking && !self.settings().has_no_state
+        untimed.iter().for_each(limits::set_timer);
     }
 
     #[cold]
@@ -435,9 +443,10 @@ impl Mailbox {
     }
 
     /// Takes a call out of the queue, if it is waiting there.
-    pub(super) fn withdraw(self: &Arc<Self>, lane: LaneId, seq: u64) {
+    pub(super) fn withdraw(self: &Arc<Self>, lane: LaneId, ticket: &Ticket) {
         let mut inner = self.lock();
-        if let Some(_call) = inner.queue.remove(lane, seq) {
+        // Its number is read only now, since it may just be getting one.
+        if let Some(_call) = inner.queue.remove(lane, ticket.seq()) {
             self.unlock(inner);
         }
     }

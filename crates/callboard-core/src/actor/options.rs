@@ -190,10 +190,11 @@ impl ActorOptions {
     }
 
     /// Whether a call to a method that has been seen to be short may begin inside its caller's poll,
-    /// or share a Tokio task with other actors' calls. The default is true.
+    /// or in the Tokio task that has just run another actor's call. The default is true.
     ///
-    /// That is several times faster. But the method can then see its caller's Tokio task-locals, and
-    /// the first time that it is slow, its caller's `select!` cannot pre-empt it.
+    /// That is several times faster. But the method can then see its caller's Tokio task-locals, its
+    /// `block_in_place` panics if the caller is in a `LocalSet`, and the first time that it is slow,
+    /// its caller's `select!` cannot pre-empt it.
     pub fn inline(mut self, inline: bool) -> Self {
         self.settings.inline = inline;
         self

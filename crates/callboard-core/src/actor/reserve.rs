@@ -82,6 +82,11 @@ impl Reservations {
         self.reserved + self.sent
     }
 
+    #[inline]
+    pub(super) fn has_waiters(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     pub(super) fn sent(&self) -> usize {
         self.sent
     }
@@ -121,7 +126,7 @@ struct Waiter<'a> {
 
 impl Waiter<'_> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ExitReason>> {
-        ready!(budget::poll_step(cx));
+        ready!(budget::poll_unit(cx));
         let mut inner = self.mailbox.lock();
         if let Some(reason) = inner.life.refusal() {
             return Poll::Ready(Err(reason));

@@ -1,92 +1,73 @@
 //! The Tokio tasks that drive actors.
 //!
-//! An actor has no task of its own. When it has work and no driver, it goes into a *run queue*, and a
-//! driver takes the actors from there. If its next poll is short, that is the queue of the thread
-//! that it is on. A driver that runs dry goes on with its own thread's queue, so a chain of short
-//! calls from actor to actor never passes through Tokio's scheduler. Any other actor gets a queue,
-//! and so a driver, to itself.
+//! An actor has no task of its own. When it has work and no driver, it goes into the *run queue* of
+//! the thread that it is on, and a driver takes the actors from there. A driver that runs dry goes on
+//! with its own thread's queue, so a chain of calls from actor to actor never passes through Tokio's
+//! scheduler. An actor with `inline(false)` has a queue to itself.
 //!
-//! A queue that is not empty always has a driver *coming*: one that has been woken or spawned for it
-//! and has yet to be polled. Mostly another gets there first. But if that one blocks in place, Tokio
-//! moves the one that is coming to another thread.
+//! A queue that is not empty always has a driver *coming*: one that has been spawned for it
+//! and has yet to be polled. While a driver is at work and actors wait behind it, two are coming.
+//! Tokio keeps the task that a thread woke last for that thread, so only the other can be taken by an
+//! idle worker, which thus gets a share of the work, and all of it if a poll turns out to be long.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
-use std::{mem, ptr};
+use std::{iter, mem, ptr};
 
-use super::Mailbox;
-use super::driver::{self, Company};
+use super::{Mailbox, driver};
 use crate::runtime::RuntimeContext;
-use crate::util::sync::{Mutex, thread_cell};
+use crate::util::sync::{Mutex, MutexGuard, thread_cell};
 
 /// A thread opens a new queue when its own has this many actors, so that other threads get a share.
 const LONGEST: usize = 32;
 
-/// One driver runs while another is coming, so two are worth keeping.
-const MOST_PARKED: usize = 2;
-
+type Local = (Weak<RuntimeContext>, Arc<RunQueue>);
 thread_cell!(static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) });
 
-/// Finds a driver for a mailbox that has counted one.
-pub(super) fn schedule(mailbox: &Arc<Mailbox>, is_short: bool) {
-    let runtime = mailbox.runtime();
-    let local =
-        if is_short { with_local(runtime, |queue| queue.push(mailbox)).flatten() } else { None };
-    if let Some(summons) = local {
+/// Finds a driver for a mailbox that has counted one. It may have a queue of its `own`.
+pub(super) fn schedule(mailbox: &Arc<Mailbox>, own: Option<&Arc<RunQueue>>) {
+    let (runtime, push) = (mailbox.runtime(), |queue: &Arc<RunQueue>| queue.push(mailbox));
+    if let Some(summons) = own.and_then(push).or_else(|| with_local(runtime, push)) {
         return summons.deliver(runtime);
     }
-    let queue = Arc::new(RunQueue::new(mailbox.clone(), is_short));
-    if is_short {
-        let local = Local { runtime: Arc::downgrade(runtime), queue: queue.clone() };
-        // This fails only while the thread exits, and `local` then closes the queue.
-        let _earlier = LOCAL.try_with(|slot| slot.replace(Some(local)));
-    }
-    Summons::Spawn(queue).deliver(runtime);
-}
-
-/// A thread's queue, which is closed when the thread lets go of it.
-struct Local {
-    runtime: Weak<RuntimeContext>,
-    queue: Arc<RunQueue>,
-}
-
-impl Drop for Local {
-    fn drop(&mut self) {
-        self.queue.close().into_iter().for_each(Waker::wake);
-    }
+    let queue = Arc::new(RunQueue::default());
+    // This fails only while the thread exits.
+    let _ = LOCAL.try_with(|local| local.replace(Some((Arc::downgrade(runtime), queue.clone()))));
+    queue.start(mailbox);
 }
 
 /// Uses this thread's queue, if that is `runtime`'s.
 #[inline]
 fn with_local<R>(
     runtime: &Arc<RuntimeContext>,
-    code: impl FnOnce(&Arc<RunQueue>) -> R,
+    code: impl FnOnce(&Arc<RunQueue>) -> Option<R>,
 ) -> Option<R> {
-    let is_ours = |local: &&Local| ptr::eq(local.runtime.as_ptr(), &**runtime);
-    LOCAL
-        .try_with(|local| local.borrow().as_ref().filter(is_ours).map(|it| code(&it.queue)))
-        .ok()?
+    let is_ours = |local: &&Local| ptr::eq(local.0.as_ptr(), &raw const **runtime);
+    LOCAL.try_with(|local| code(&local.borrow().as_ref().filter(is_ours)?.1)).ok()?
 }
 
-struct RunQueue(Mutex<Waiting>);
+#[derive(Default)]
+pub(super) struct RunQueue(Mutex<Waiting>);
 
+#[derive(Default)]
 struct Waiting {
     actors: VecDeque<Arc<Mailbox>>,
-    is_driver_coming: bool,
-    /// Whether more actors may be added, so that its drivers park instead of ending.
-    is_open: bool,
-    parked: Vec<Waker>,
+    coming: usize,
+    is_closed: bool,
+    /// Whether a driver that runs dry waits for more, instead of ending.
+    keeps_driver: bool,
+    kept: Option<Waker>,
 }
 
-/// What to do once a queue is unlocked, so that a driver comes.
+/// The drivers that a queue has counted as coming, and that must be sent for once it is unlocked.
 #[must_use]
 enum Summons {
     Needless,
     Wake(Waker),
-    Spawn(Arc<RunQueue>),
+    Spawn(Arc<RunQueue>, usize),
 }
 
 impl Summons {
@@ -95,131 +76,91 @@ impl Summons {
         match self {
             Self::Needless => {}
             Self::Wake(driver) => driver.wake(),
-            Self::Spawn(queue) => {
-                let mut driver = Driver {
-                    queue,
-                    runtime: runtime.clone(),
-                    has_spawned: false,
-                    has_ended: false,
-                };
-                runtime.handle().spawn(poll_fn(move |cx| driver.poll(cx)));
+            Self::Spawn(queue, count) => {
+                for queue in iter::repeat_n(queue, count) {
+                    let mut driver = Driver { queue, runtime: runtime.clone(), has_ended: false };
+                    runtime.handle().spawn(poll_fn(move |cx| driver.poll(cx)));
+                }
             }
         }
     }
 }
 
 impl RunQueue {
-    fn new(first: Arc<Mailbox>, is_open: bool) -> Self {
-        Self(Mutex::new(Waiting {
-            actors: [first].into(),
-            is_driver_coming: true,
-            is_open,
-            parked: Vec::new(),
-        }))
+    /// For one actor that shares no driver. It needs one for every call, so the queue keeps one until
+    /// it is [closed](Self::close).
+    pub(super) fn of_one_actor() -> Arc<Self> {
+        Arc::new(Self(Mutex::new(Waiting { keeps_driver: true, ..Waiting::default() })))
+    }
+
+    /// Gives a new queue its first actor.
+    fn start(self: &Arc<Self>, mailbox: &Arc<Mailbox>) {
+        self.push(mailbox).expect("a new queue has room").deliver(mailbox.runtime());
     }
 
     /// Adds an actor, unless the queue is full or closed.
     #[inline]
     fn push(self: &Arc<Self>, mailbox: &Arc<Mailbox>) -> Option<Summons> {
         let mut waiting = self.0.lock();
-        (waiting.is_open && waiting.actors.len() < LONGEST).then(|| {
+        (!waiting.is_closed && waiting.actors.len() < LONGEST).then(|| {
             waiting.actors.push_back(mailbox.clone());
-            self.summon(&mut waiting)
+            self.summon(waiting, 1)
         })
-    }
-
-    /// Puts back an actor that was taken from it.
-    fn put_back(self: &Arc<Self>, mailbox: Arc<Mailbox>) -> Summons {
-        let mut waiting = self.0.lock();
-        waiting.actors.push_back(mailbox);
-        self.summon(&mut waiting)
     }
 
     #[inline]
     fn pop(self: &Arc<Self>) -> Option<(Arc<Mailbox>, Summons)> {
         let mut waiting = self.0.lock();
-        Some((waiting.actors.pop_front()?, self.summon(&mut waiting)))
+        Some((waiting.actors.pop_front()?, self.summon(waiting, 2)))
     }
 
     #[inline]
-    fn summon(self: &Arc<Self>, waiting: &mut Waiting) -> Summons {
-        if waiting.actors.is_empty() || mem::replace(&mut waiting.is_driver_coming, true) {
+    fn summon(self: &Arc<Self>, mut waiting: MutexGuard<'_, Waiting>, wanted: usize) -> Summons {
+        if waiting.coming >= wanted || waiting.actors.is_empty() {
             return Summons::Needless;
         }
-        waiting.parked.pop().map_or_else(|| Summons::Spawn(self.clone()), Summons::Wake)
+        let count = wanted - mem::replace(&mut waiting.coming, wanted);
+        waiting.kept.take().map_or_else(|| Summons::Spawn(self.clone(), count), Summons::Wake)
     }
 
-    fn is_empty(&self) -> bool {
-        self.0.lock().actors.is_empty()
-    }
-
-    /// Returns the drivers that were parked.
-    fn close(&self) -> Vec<Waker> {
+    /// Refuses more actors, and ends the driver that it has kept.
+    pub(super) fn close(&self) {
         let mut waiting = self.0.lock();
-        waiting.is_open = false;
-        mem::take(&mut waiting.parked)
+        (waiting.is_closed, waiting.keeps_driver) = (true, false);
+        let kept = waiting.kept.take();
+        waiting.coming += usize::from(kept.is_some());
+        drop(waiting);
+        kept.into_iter().for_each(Waker::wake);
     }
 }
 
 struct Driver {
     queue: Arc<RunQueue>,
     runtime: Arc<RuntimeContext>,
-    /// It has spawned a Tokio task in this poll.
-    has_spawned: bool,
     has_ended: bool,
 }
 
 impl Driver {
     fn poll(&mut self, cx: &Context<'_>) -> Poll<()> {
-        self.has_spawned = false;
-        let mut next = {
-            let mut waiting = self.queue.0.lock();
-            waiting.is_driver_coming = false;
-            waiting.actors.pop_front().map(|first| (first, self.queue.summon(&mut waiting)))
-        };
-        // Only once its own queue has run dry does it take from its thread's.
-        let mut has_own = true;
-        while let Some((mailbox, summons)) = next {
-            summons.deliver(&self.runtime);
-            if !driver::drive(&mailbox, self) {
-                self.pass_on(mailbox);
+        let Self { queue, runtime, has_ended } = self;
+        queue.0.lock().coming -= 1;
+        let threads = iter::from_fn(|| with_local(runtime, RunQueue::pop));
+        for (mailbox, summons) in iter::from_fn(|| queue.pop()).chain(threads) {
+            summons.deliver(runtime);
+            if !driver::drive(&mailbox) {
+                // The actor gets a queue to itself, so that work which lasts spreads over the threads.
+                Arc::new(RunQueue::default()).start(&mailbox);
                 break;
             }
-            next = has_own.then(|| self.queue.pop()).flatten();
-            has_own = next.is_some();
-            next = next.or_else(|| with_local(&self.runtime, RunQueue::pop)?);
         }
 
-        let mut waiting = self.queue.0.lock();
-        self.has_ended = !waiting.is_open || waiting.parked.len() == MOST_PARKED;
-        if self.has_ended {
+        let mut waiting = queue.0.lock();
+        *has_ended = !waiting.keeps_driver || waiting.kept.is_some();
+        if *has_ended {
             return Poll::Ready(());
         }
-        waiting.parked.push(cx.waker().clone());
+        waiting.kept = Some(cx.waker().clone());
         Poll::Pending
-    }
-
-    /// Tokio's budget is spent. An actor that has company gets a driver of its own, so that work
-    /// which lasts spreads over the threads.
-    fn pass_on(&mut self, mailbox: Arc<Mailbox>) {
-        self.has_spawned = false;
-        if self.any() {
-            schedule(&mailbox, false);
-        } else {
-            self.queue.put_back(mailbox).deliver(&self.runtime);
-        }
-    }
-}
-
-impl Company for Driver {
-    fn any(&self) -> bool {
-        self.has_spawned
-            || !self.queue.is_empty()
-            || with_local(&self.runtime, |it| it.is_empty()) == Some(false)
-    }
-
-    fn add_spawned(&mut self) {
-        self.has_spawned = true;
     }
 }
 

@@ -1,7 +1,7 @@
 //! A turn: one attempt at one call, with a slot and the loan of the state.
 
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
@@ -13,35 +13,47 @@ use crate::types::{Access, Kind, Method, State};
 use crate::util::Panic;
 use crate::util::sync::thread_cell;
 
+/// It is boxed, so that it moves as one word between its slot and whoever polls it.
 pub(super) struct Turn {
     run: Run,
+    method: &'static Method,
     key: usize,
     /// `None` while the call's future has it.
     state: Option<State>,
     /// What an atomic call is put back to.
-    saved: Option<Box<State>>,
-    /// A call that runs in one piece has none, unless it has cleanups.
+    saved: Option<State>,
+    /// The slot's, once any call there has needed one.
     waker: Option<Waker>,
 }
 
 impl Turn {
     /// Gives `call` a slot, for which there must be room, and lends it the state.
     #[inline(always)]
-    pub(super) fn new(inner: &mut Inner, call: RawTask, method: &Method) -> Self {
-        let state = if method.lane.is_some() {
-            inner.state.as_ref().map(State::share)
-        } else {
-            inner.state.take()
-        };
-        debug_assert!(state.is_some(), "a running actor has its state");
-        let key = inner.slots.occupy(method.lane, call);
-        let waker = if method.kind == Kind::Async { inner.slots.waker(key).take() } else { None };
-        Self { run: Run::default(), key, state, saved: None, waker }
+    pub(super) fn new(inner: &mut Inner, call: RawTask, method: &'static Method) -> Box<Self> {
+        let (key, spent) = inner.slots.occupy(method.lane, call);
+        let mut turn = spent.unwrap_or_else(|| Self::first(key, method));
+        turn.method = method;
+        match method.lane {
+            None => mem::swap(&mut turn.state, &mut inner.state),
+            Some(_) => turn.state = inner.state.as_ref().map(State::share),
+        }
+        debug_assert!(turn.state.is_some(), "a running actor has its state");
+        turn
+    }
+
+    #[cold]
+    fn first(key: usize, method: &'static Method) -> Box<Self> {
+        Box::new(Self { run: Run::default(), method, key, state: None, saved: None, waker: None })
     }
 
     /// Leaves a new turn for a driver to begin.
-    pub(super) fn park_ready(self, inner: &mut Inner) {
+    pub(super) fn park_ready(self: Box<Self>, inner: &mut Inner) {
         inner.slots.park(self.key, self, true);
+    }
+
+    #[inline]
+    pub(super) fn method(&self) -> &'static Method {
+        self.method
     }
 
     #[inline]
@@ -49,15 +61,16 @@ impl Turn {
         self.run.has_begun()
     }
 
+    /// Whether its next poll runs a blocking body.
+    #[inline]
+    pub(super) fn blocks(&self) -> bool {
+        self.method.kind == Kind::Blocking && !self.has_begun()
+    }
+
     /// Polls the call, with `mailbox` as the current actor.
     #[inline(always)]
-    pub(super) fn poll(
-        &mut self,
-        mailbox: &Arc<Mailbox>,
-        call: &RawTask,
-        method: &'static Method,
-    ) -> Step {
-        let Self { run, key, state, saved, waker } = self;
+    pub(super) fn poll(&mut self, mailbox: &Arc<Mailbox>, call: &RawTask) -> Step {
+        let Self { run, method, key, state, saved, waker } = self;
         if run.has_begun() && call.load().is_evicted() {
             note_eviction(mailbox, call, method);
         }
@@ -71,7 +84,7 @@ impl Turn {
     /// Parks the turn, or ends it if the `step` was its last. The mailbox is left locked.
     #[inline(always)]
     pub(super) fn give_back<'a>(
-        self,
+        mut self: Box<Self>,
         mailbox: &'a Arc<Mailbox>,
         call: &RawTask,
         step: Step,
@@ -81,21 +94,15 @@ impl Turn {
             inner.slots.park(self.key, self, step == Step::CleanUp);
             return inner;
         }
-        let Self { run, key, state, waker, .. } = self;
-        if waker.is_some() {
-            *inner.slots.waker(key) = waker;
-        }
+        let has_run = self.has_begun();
+        self.run = Run::default();
         // A share goes before the lock does, or a call that runs alone could find it still there.
-        if inner.slots.release(key).is_none() {
-            inner.state = state;
-        } else {
-            drop(state);
+        match self.method.lane {
+            None => mem::swap(&mut self.state, &mut inner.state),
+            Some(_) => self.state = None,
         }
-        if call.load().is_decided() {
-            inner
-        } else {
-            requeue(mailbox, inner, call, run.has_begun())
-        }
+        inner.slots.release(self.key, Some(self));
+        if call.load().is_decided() { inner } else { requeue(mailbox, inner, call, has_run) }
     }
 }
 
@@ -166,14 +173,14 @@ struct Lender<'a> {
     mailbox: &'a Arc<Mailbox>,
     method: &'static Method,
     state: &'a mut Option<State>,
-    saved: &'a mut Option<Box<State>>,
+    saved: &'a mut Option<State>,
 }
 
 impl Owner for Lender<'_> {
     #[inline(always)]
     fn begin(&mut self, call: &RawTask) -> Option<BodyFuture> {
         if let Some((save, state)) = self.method.save.zip(self.state.as_mut()) {
-            *self.saved = Some(Box::new(save(state.access())));
+            *self.saved = Some(save(state.access()));
         }
         call.body().begin(self.state)
     }
@@ -189,9 +196,7 @@ impl Owner for Lender<'_> {
         if let Some(panic) = panic.filter(|_| !self.mailbox.settings().survive_panics) {
             control::crash(self.mailbox, call, format!("{call} {panic}").into());
         }
-        self.saved
-            .take()
-            .is_some_and(|saved| effects::keep_or_restore(call, self.state, Some(*saved)))
+        self.saved.is_some() && effects::keep_or_restore(call, self.state, self.saved.take())
     }
 }
 

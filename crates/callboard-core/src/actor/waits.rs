@@ -78,9 +78,8 @@ impl Condition for ActorCondition {
                 (inner.life.phase() != Phase::Running || inner.life.will_reopen()).then(idle),
             ),
             Awaited::End => Needs::all_of(is_ending.then(idle)),
-            Awaited::Place => {
-                Needs::one_of(inner.queue.fronts().filter(|_| !actor.has_place(&inner)).map(task))
-            }
+            Awaited::Place if actor.has_place(&inner) || inner.has_reserved() => Needs::all_of([]),
+            Awaited::Place => Needs::one_of(inner.queue.calls(usize::MAX).map(task)),
             Awaited::Slot(lane) if inner.slots.has_room(Some(lane)) => Needs::all_of([]),
             Awaited::Slot(lane) => Needs::one_of(inner.slots.calls_in(Some(lane)).map(task)),
             Awaited::Member(lane) => {
@@ -228,10 +227,10 @@ impl Watch for QueueWatch {
             return Look::Done;
         }
         inner.backlog.watched = Watched::Asleep;
-        seeds.extend(inner.queue.fronts().cloned().map(Node::Task));
+        seeds.extend(inner.queue.fronts().chain(inner.slots.calls()).cloned().map(Node::Task));
         let next = driver::next_poll(&inner)
             .filter(|_| !actor.settings().has_no_state)
-            .map(|(call, _)| call.id());
+            .map(|call| call.id());
         let is_stalled = next.is_some() && std::mem::replace(&mut self.next, next) == next;
 
         let alone =

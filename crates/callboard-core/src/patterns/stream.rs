@@ -49,6 +49,11 @@ impl Condition for Read {
         (Arc::as_ptr(&self.last_read).addr(), 0)
     }
 
+    fn wakers(&self) -> usize {
+        // The channel's, and the one that a cancel wakes.
+        2
+    }
+
     fn needs(&self) -> Needs {
         let last_read = self.last_read.lock().clone().zip(self.actor.as_ref());
         Needs::all_of(

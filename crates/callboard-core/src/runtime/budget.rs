@@ -34,7 +34,17 @@ pub(crate) fn take_step() -> bool {
 /// that, so it would poll all its other futures in vain at each yield, which is quadratic.
 #[inline]
 pub(crate) fn poll_step(cx: &Context<'_>) -> Poll<()> {
-    if take_step() {
+    poll_paid(take_step(), cx)
+}
+
+/// Likewise, but always charges a whole unit.
+pub(crate) fn poll_unit(cx: &Context<'_>) -> Poll<()> {
+    poll_paid(take_unit(), cx)
+}
+
+#[inline]
+fn poll_paid(is_paid: bool, cx: &Context<'_>) -> Poll<()> {
+    if is_paid {
         return Poll::Ready(());
     }
     cx.waker().wake_by_ref();

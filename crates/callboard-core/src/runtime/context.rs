@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::fmt;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, Weak, mpsc};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
+use std::{fmt, ptr};
 
 use tokio::runtime::{self, Handle};
 use tokio::task::JoinHandle;
@@ -17,7 +17,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::recorder::Recorder;
-use super::speed::{MethodSpeed, Speeds};
+use super::speed::{Speed, Speeds};
 use crate::types::Method;
 use crate::util::BoxFuture;
 
@@ -26,7 +26,11 @@ fn contexts() -> MutexGuard<'static, HashMap<runtime::Id, Arc<RuntimeContext>>> 
     // The standard lock, since one of loom's cannot outlive a model.
     static CONTEXTS: LazyLock<Mutex<HashMap<runtime::Id, Arc<RuntimeContext>>>> =
         LazyLock::new(Mutex::default);
-    CONTEXTS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&CONTEXTS)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub struct RuntimeContext {
@@ -42,10 +46,12 @@ pub struct RuntimeContext {
     /// Counts what is accepted during shutdown, which lets a scan tell that it missed nothing.
     accepted_late: AtomicU64,
     recorder: Recorder,
-    speeds: Speeds,
+    speeds: Box<Speeds>,
     /// Keeps one blocking task waiting, for as long as any thread of our own runs.
     threads: Mutex<Weak<mpsc::Sender<()>>>,
     has_time_driver: OnceLock<()>,
+    /// `None` once the runtime's drop has done them all.
+    at_drop: Mutex<Option<Vec<Box<dyn FnOnce() + Send>>>>,
     registries: [OnceLock<Box<dyn Registry>>; 4],
 }
 
@@ -105,7 +111,8 @@ impl RuntimeContext {
             recorder: Recorder::default(),
             threads: Mutex::default(),
             has_time_driver: OnceLock::new(),
-            speeds: Speeds::default(),
+            at_drop: Mutex::new(Some(Vec::new())),
+            speeds: Box::default(),
             registries: Default::default(),
         });
         contexts.insert(runtime.id(), context.clone());
@@ -119,23 +126,23 @@ impl RuntimeContext {
         context
     }
 
-    /// Whether the running code is on this context's runtime.
+    /// Whether the code that is being polled with `waker` is on this context's runtime.
     ///
     /// `Handle::try_current` writes to a counter that all workers share. A Tokio task never changes
-    /// runtime, so the answer is remembered by its id. Tokio may reuse ids but so far does not; if
-    /// it did, only a thread that drives two runtimes could be misled. (A blocking task that calls
-    /// `block_on` on two runtimes is taken to be on the first.)
+    /// runtime, so the answer is remembered by its id, which Tokio so far does not reuse. The kind of
+    /// the waker tells apart a `block_on` that the task calls.
     #[inline]
-    pub(crate) fn is_current(&self) -> bool {
-        thread_local!(static LAST: Cell<Option<(tokio::task::Id, runtime::Id)>> = const { Cell::new(None) });
+    pub(crate) fn is_current(&self, waker: &Waker) -> bool {
+        type Poller = (tokio::task::Id, usize);
+        thread_local!(static LAST: Cell<Option<(Poller, runtime::Id)>> = const { Cell::new(None) });
 
-        let task = tokio::task::try_id();
-        let runtime =
-            LAST.get().filter(|last| Some(last.0) == task).map(|last| last.1).or_else(|| {
-                let runtime = Handle::try_current().ok()?.id();
-                LAST.set(task.map(|task| (task, runtime)));
-                Some(runtime)
-            });
+        let poller = tokio::task::try_id().map(|id| (id, ptr::from_ref(waker.vtable()).addr()));
+        let known = LAST.get().filter(|last| Some(last.0) == poller).map(|last| last.1);
+        let runtime = known.or_else(|| {
+            let runtime = Handle::try_current().ok()?.id();
+            LAST.set(poller.map(|poller| (poller, runtime)));
+            Some(runtime)
+        });
         runtime == Some(self.id)
     }
 
@@ -148,7 +155,7 @@ impl RuntimeContext {
     /// Until the result is dropped, Tokio takes a blocking task to be running: its paused clock
     /// does not jump, and dropping the runtime waits.
     pub(crate) fn count_as_blocking(&self) -> Arc<mpsc::Sender<()>> {
-        let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut threads = lock(&self.threads);
         threads.upgrade().unwrap_or_else(|| {
             let (running, ended) = mpsc::channel();
             self.handle.spawn_blocking(move || ended.recv());
@@ -176,9 +183,10 @@ impl RuntimeContext {
         &self.recorder
     }
 
+    /// Of a call's first poll, or else of those that follow an await.
     #[inline]
-    pub(crate) fn speed(&self, method: &'static Method) -> &MethodSpeed {
-        self.speeds.get(method)
+    pub(crate) fn speed(&self, method: &'static Method, is_first: bool) -> &Speed {
+        self.speeds.get(method, is_first)
     }
 
     #[inline]
@@ -208,6 +216,14 @@ impl RuntimeContext {
             waker.wake();
         }
         Some(timer)
+    }
+
+    /// Leaves `work` to whoever drops the runtime, or if that is over, does it now.
+    pub(crate) fn at_drop(&self, work: impl FnOnce() + Send + 'static) {
+        if let Some(later) = &mut *lock(&self.at_drop) {
+            return later.push(Box::new(work));
+        }
+        work();
     }
 
     pub(crate) fn is_dropped(&self) -> bool {
@@ -266,6 +282,12 @@ impl Drop for Sentinel {
         context.close();
         // Tokio waits for blocking tasks and for a poll that blocks in place, so they must be told.
         context.registries.iter().filter_map(OnceLock::get).for_each(|registry| registry.end_all());
+        let next = || {
+            let mut left = lock(&context.at_drop);
+            left.take_if(|left| left.is_empty());
+            left.as_mut()?.pop()
+        };
+        std::iter::from_fn(next).for_each(|work| work());
         context.recorder.flush();
     }
 }

@@ -7,3 +7,4 @@ pub(crate) mod recorder;
 mod speed;
 
 pub(crate) use context::{OnRuntime, Registry, RuntimeContext};
+pub(crate) use speed::Speed;

@@ -57,19 +57,11 @@ impl Speed {
     }
 }
 
-pub(crate) struct MethodSpeed {
+struct MethodSpeed {
     /// The method's address, or zero while the entry is free.
     key: AtomicUsize,
     first: Speed,
     later: Speed,
-}
-
-impl MethodSpeed {
-    /// Of a call's first poll, or else of those that follow an await.
-    #[inline]
-    pub(crate) fn of_poll(&self, is_first: bool) -> &Speed {
-        if is_first { &self.first } else { &self.later }
-    }
 }
 
 /// A hash table that is read without a lock, and that nothing leaves.
@@ -80,10 +72,11 @@ pub(super) struct Speeds {
 
 impl Speeds {
     #[inline]
-    pub(super) fn get(&self, method: &'static Method) -> &MethodSpeed {
+    pub(super) fn get(&self, method: &'static Method, is_first: bool) -> &Speed {
         let key = std::ptr::from_ref(method).addr();
         let entry = self.entry(key, 0);
-        if entry.key.load(Relaxed) == key { entry } else { self.search(key) }
+        let entry = if entry.key.load(Relaxed) == key { entry } else { self.search(key) };
+        if is_first { &entry.first } else { &entry.later }
     }
 
     #[inline]

@@ -10,7 +10,8 @@ use std::sync::{Arc, OnceLock};
 use super::current::Code;
 use super::state::Stop;
 use super::{
-    Body, CurrentTask, RawTask, Scope, TaskHandle, TaskRef, Traits, create, effects, end, tree,
+    Body, CurrentTask, RawTask, Scope, Task, TaskHandle, TaskRef, Traits, create, effects, end,
+    tree,
 };
 use crate::runtime::RuntimeContext;
 use crate::types::{ActorId, Failure, TaskErrorKind};
@@ -83,7 +84,7 @@ pub(crate) fn timing(actor: ActorId) -> Option<Timing> {
 }
 
 /// Whether `task` is a sender, which no listing shows.
-pub(super) fn is_sender(task: &RawTask) -> bool {
+pub(super) fn is_sender(task: &Task<dyn Body>) -> bool {
     Sender::of(task).is_some()
 }
 
@@ -93,7 +94,7 @@ struct Sender {
 }
 
 impl Sender {
-    fn of(task: &RawTask) -> Option<&Self> {
+    fn of(task: &Task<dyn Body>) -> Option<&Self> {
         (task.body() as &dyn Any).downcast_ref()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::links::Links;
+use super::links::{Links, More};
 use super::state::Initial;
 use super::trace::Trace;
 use super::{
@@ -16,7 +16,8 @@ use crate::types::{ActorId, TaskId};
 pub(crate) struct NewTask {
     id: TaskId,
     initial: Initial,
-    links: Links,
+    parent: Option<RawTask>,
+    more: Option<Box<More>>,
 }
 
 impl NewTask {
@@ -30,56 +31,57 @@ impl NewTask {
         let parent =
             if options.is_some_and(TaskOptions::is_detached) { None } else { CurrentTask::get() };
         let is_shielded = parent.is_some() && CurrentTask::is_shielded();
-        let new = Self::below(parent, is_shielded);
+        let mut new = Self::below(parent, is_shielded);
         if options.is_some() || Trace::is_wanted() || runtime.recorder().is_on() {
-            new.furnish(name, options, runtime)
-        } else {
-            new
+            let Self { id, initial, .. } = new;
+            let parent = new.parent.as_deref();
+            (new.initial, new.more) = furnish((id, name), initial, parent, options, runtime);
         }
+        new
     }
 
     #[inline(always)]
     pub(super) fn below(parent: Option<RawTask>, is_shielded: bool) -> Self {
-        let is_limited = !is_shielded && parent.as_ref().is_some_and(|it| it.load().is_limited());
-        let initial = Initial { is_shielded, is_limited, ..Initial::default() };
-        Self { id: choices::task_id(), initial, links: Links::new(parent) }
+        let initial = Initial::new(parent.as_ref().map(|it| it.load()), is_shielded);
+        Self { id: choices::task_id(), initial, parent, more: None }
     }
 
     /// Allocates the task, with one handle for the caller to wrap. Until it is [announced](announce),
     /// no cancel can reach it.
     #[inline(always)]
     pub(crate) fn with_body<B>(self, body: B) -> Arc<Task<B>> {
-        Task::new(self.id, self.initial, self.links, body)
+        Task::new(self.id, self.initial, Links::new(self.parent, self.more), body)
     }
+}
 
-    /// Adds what the options, the recorder and the span call for.
-    #[inline(never)]
-    fn furnish(
-        mut self,
-        name: &'static str,
-        options: Option<&TaskOptions>,
-        runtime: &RuntimeContext,
-    ) -> Self {
-        let Self { id, initial, links } = &mut self;
-        if let Some(options) = options {
-            options.apply(initial, links);
-            if initial.has_deadline {
-                // Now, so that the panic comes before anything is linked.
-                runtime.assert_time_driver();
-            }
-        }
-        let parent = || links.parent().filter(|it| !background::is_sender(it)).map(|it| it.id());
-        if let Some(stamp) = runtime.recorder().stamp(name, parent) {
-            links.make_extras().stamp = Some(stamp);
-        }
-        let name = options.and_then(TaskOptions::given_name).unwrap_or(name);
-        let is_detached = options.is_some_and(TaskOptions::is_detached);
-        if let Some(trace) = Trace::open(name, *id, links.parent(), is_detached) {
-            links.make_extras().trace = Some(Arc::new(trace));
-        }
-        initial.has_extras = links.extras().is_some();
-        self
+/// Adds what the options, the recorder and the span call for.
+#[inline(never)]
+fn furnish(
+    (id, name): (TaskId, &'static str),
+    initial: Initial,
+    parent: Option<&Task<dyn Body>>,
+    options: Option<&TaskOptions>,
+    runtime: &RuntimeContext,
+) -> (Initial, Option<Box<More>>) {
+    let mut links = Links::default();
+    let inherits_deadline = options.is_some_and(|options| options.apply(&mut links));
+    let has_deadline = links.deadline().is_some();
+    if has_deadline {
+        // Now, so that the panic comes before anything is linked.
+        runtime.assert_time_driver();
     }
+    let listed_parent = || parent.filter(|it| !background::is_sender(it)).map(Task::id);
+    if let Some(stamp) = runtime.recorder().stamp(name, listed_parent) {
+        links.make_extras().stamp = Some(stamp);
+    }
+    let name = options.and_then(TaskOptions::given_name).unwrap_or(name);
+    let is_detached = options.is_some_and(TaskOptions::is_detached);
+    if let Some(trace) = Trace::open(name, id, parent, is_detached) {
+        links.make_extras().trace = Some(Arc::new(trace));
+    }
+    let initial = initial.with_token(options.is_some_and(TaskOptions::has_tokens));
+    let initial = initial.with_deadline(has_deadline, inherits_deadline);
+    (initial.with_extras(links.extras().is_some()), links.into_more())
 }
 
 /// A task that is running from the first, and that has no handle, no parent and no listing.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::state::{Snapshot, Stop};
-use super::{RawTask, contain, tree, waiters};
+use super::{RawTask, contain, tree, waiters, waits};
 use crate::runtime::RuntimeContext;
 use crate::runtime::recorder::Unseen;
 use crate::types::{Failure, TaskError, TaskErrorKind};
@@ -59,6 +59,10 @@ fn ended(task: &RawTask, before: Snapshot) {
     file(task, before);
     if before.is_parent() || before.reports() {
         tree::leave(task, before);
+        // Its deadline no longer stands to end a wait below it.
+        if before.has_deadline() {
+            waits::note_change(task);
+        }
     }
     if !before.has_handle() {
         nobody_looks(task);

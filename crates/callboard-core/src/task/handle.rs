@@ -50,10 +50,13 @@ impl<T> TaskHandle<T> {
         Self { task, take_output, caller: None, held_back: HeldBack::default(), is_spent: false }
     }
 
-    /// Lets the task begin in the poll of the code that is running now.
-    #[inline]
-    pub(crate) fn claim_first_poll(&mut self) {
-        self.caller = NonZeroU32::new(CurrentTask::identity());
+    /// Likewise, and lets the task begin in the poll of the code that is running now.
+    #[inline(always)]
+    pub(crate) fn of_call<B: Outcome<T>>(task: Arc<Task<B>>) -> Self {
+        let caller = NonZeroU32::new(CurrentTask::identity());
+        let mut handle = Self::new(task);
+        handle.caller = caller;
+        handle
     }
 
     /// The handle of a task that has already finished with `value`, for mocks. It needs no runtime.
@@ -148,7 +151,7 @@ fn poll_end(
     let mut state = task.load();
     let is_caller = || caller.is_some_and(|caller| caller.get() == CurrentTask::identity());
     if !state.has_started() && CurrentTask::can_nest() && is_caller() {
-        task.body().begin_in_caller(task);
+        task.body().begin_in_caller(task, cx.waker());
         state = task.load();
     }
     if !state.has_ended() {

@@ -5,9 +5,10 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
 use super::current::Code;
+use super::waits::probe;
 use super::{Body, Contained, CurrentTask, RawTask, Scope, Traits, create, end, run};
 use crate::runtime::RuntimeContext;
 use crate::types::Cause;
@@ -45,6 +46,8 @@ impl HookTask {
             if task.load().is_failing() {
                 return Poll::Ready(Err(Cause::new(task.error().into())));
             }
+            let counted = probe::waker_for(task, cx.waker());
+            let cx = &mut Context::from_waker(counted.as_ref().unwrap_or(cx.waker()));
             let polled =
                 CurrentTask::enter(task, Code::Hook, false, || hook.get().as_mut().poll(cx));
             polled.map_err(Cause::from_panic)?.map_err(Cause::new)

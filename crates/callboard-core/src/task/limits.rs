@@ -30,11 +30,12 @@ fn set_first_timer(task: &RawTask) {
         return deadline_passed(task);
     }
     let expiring = task.clone();
-    let timer = runtime.set_timer(deadline, move || deadline_passed(&expiring));
+    let mut timer = runtime.set_timer(deadline, move || deadline_passed(&expiring));
     let mut links = task.lock();
-    task.extras(&mut links).timer = timer;
-    // Only now is it certain that whoever ends the task will look for the timer.
-    let _late = task.extras(&mut links).timer.take_if(|_| task.has_ended());
+    // Whoever ends the task after this will look for the timer.
+    if !task.state().note_waker().has_ended() {
+        links.timer().into_iter().for_each(|kept| *kept = timer.take());
+    }
     drop(links);
 }
 
@@ -67,8 +68,7 @@ pub(super) fn check(task: &RawTask) {
     if state.is_limited() {
         if state.has_extras() && has_fired(task) {
             token_fired(task);
-        } else if state.has_deadline() && own_deadline(task).is_some_and(|at| at <= Instant::now())
-        {
+        } else if own_deadline(task).is_some_and(|at| at <= Instant::now()) {
             deadline_passed(task);
         }
     }
@@ -111,7 +111,7 @@ pub(crate) fn deadline(task: &RawTask) -> Option<Instant> {
         own.min()
     };
     let above = || limited_ancestors(task).filter_map(|it| of(it.raw()));
-    task.load().is_limited().then(|| above().chain(of(task)).min())?
+    task.load().is_timed().then(|| above().chain(of(task)).min())?
 }
 
 pub(super) fn own_deadline(task: &RawTask) -> Option<Instant> {

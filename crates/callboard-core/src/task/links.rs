@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use slab::Slab;
@@ -17,6 +17,7 @@ use super::effects::Effects;
 use super::trace::Trace;
 use super::tree::Children;
 use super::waits::Wait;
+use super::waits::probe::Counted;
 use super::{RawTask, Scope, TaskRef};
 use crate::runtime::recorder::Stamp;
 use crate::types::Failure;
@@ -36,9 +37,10 @@ pub(super) struct Links {
 
 /// What a task needs once it has a child, a deadline, or an await to be woken from.
 #[derive(Default)]
-struct More {
+pub(super) struct More {
     children: Children,
     deadline: Option<Instant>,
+    timer: Option<Pin<Box<Sleep>>>,
     /// For a body that has no [room of its own](super::Body::cancel_state).
     cancel: CancelState,
     extras: Option<Box<Extras>>,
@@ -62,7 +64,6 @@ pub(super) struct Extras {
     pub(super) scope: Option<Arc<Scope>>,
     // `limits`
     pub(super) tokens: Vec<CancellationToken>,
-    pub(super) timer: Option<Pin<Box<Sleep>>>,
     // `run`
     pub(super) retries: u32,
     pub(super) cancels_children_on_exit: bool,
@@ -81,6 +82,8 @@ pub(super) struct Extras {
     pub(super) waiters: Slab<Waker>,
     /// The typed handle's wait, unless that is the parent's.
     pub(super) wait: Wait,
+    // `waits::probe`
+    pub(super) counted: Weak<Counted>,
     // `remote`
     #[cfg(feature = "wire")]
     pub(super) gate: Option<Arc<dyn super::remote::Gate>>,
@@ -91,8 +94,12 @@ pub(super) struct Extras {
 
 impl Links {
     #[inline(always)]
-    pub(super) fn new(parent: Option<RawTask>) -> Self {
-        Self { parent, waiter: None, more: None }
+    pub(super) fn new(parent: Option<RawTask>, more: Option<Box<More>>) -> Self {
+        Self { parent, waiter: None, more }
+    }
+
+    pub(super) fn into_more(self) -> Option<Box<More>> {
+        self.more
     }
 
     #[inline]
@@ -133,6 +140,11 @@ impl Links {
         self.more().deadline = Some(deadline);
     }
 
+    /// The timer of the deadline, if there is a deadline.
+    pub(super) fn timer(&mut self) -> Option<&mut Option<Pin<Box<Sleep>>>> {
+        self.more.as_mut().map(|more| &mut more.timer)
+    }
+
     #[inline]
     pub(super) fn extras(&mut self) -> Option<&mut Extras> {
         self.more.as_mut()?.extras.as_deref_mut()
@@ -163,7 +175,8 @@ impl Links {
         let children = mem::take(self.children_mut());
         let is_empty = |more: &mut Box<More>| {
             more.deadline = None;
-            more.cancel.failure.is_none() && more.cancel.runner.is_none() && more.extras.is_none()
+            let More { cancel: CancelState { failure, runner }, timer, extras, .. } = &**more;
+            failure.is_none() && runner.is_none() && timer.is_none() && extras.is_none()
         };
         if let Some(more) = self.more.take_if(is_empty) {
             // It is out of reach only while the thread exits.

@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use super::TaskHandle;
 use super::links::Links;
 use super::spawn::{spawn_async, spawn_sync};
-use super::state::Initial;
 use crate::util::fits_a_timer;
 
 /// Options for a task, or through [`ActorRef::with`](crate::ActorRef::with), for actor calls.
@@ -151,16 +150,15 @@ impl TaskOptions {
         }
     }
 
-    /// Writes them into a task that is being made.
+    /// Writes them into a task that is being made. Returns whether it has inherited a deadline on
+    /// another node.
     #[inline]
-    pub(super) fn apply(&self, initial: &mut Initial, links: &mut Links) {
+    pub(super) fn apply(&self, links: &mut Links) -> bool {
         let timeout = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         if let Some(deadline) = timeout.into_iter().chain(self.deadline).filter(fits_a_timer).min()
         {
             links.set_deadline(deadline);
-            initial.has_deadline = true;
         }
-        initial.is_limited |= initial.has_deadline || self.has_tokens();
         if self.name.is_some() || self.has_tokens() || self.cancel_children {
             let extras = links.make_extras();
             (extras.name, extras.tokens) = (self.name.clone(), self.tokens.clone());
@@ -168,8 +166,9 @@ impl TaskOptions {
         }
         #[cfg(feature = "wire")]
         if let Some(gate) = &self.gate {
-            initial.is_limited |= gate.inherited_deadline().is_some();
             links.make_extras().gate = Some(gate.clone());
+            return gate.inherited_deadline().is_some();
         }
+        false
     }
 }

@@ -7,6 +7,7 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::task::Waker;
 
 use super::BodyFuture;
 use super::links::{CancelState, Extras, Links};
@@ -90,7 +91,7 @@ pub(crate) trait Body: Any + Send + Sync {
     }
 
     /// Gives `task`, which this is the body of, its first poll on this thread, if it may have it.
-    fn begin_in_caller(&self, _task: &RawTask) {}
+    fn begin_in_caller(&self, _task: &RawTask, _caller: &Waker) {}
 
     /// Where cancels go once it has started, if it runs on another node.
     #[cfg(feature = "wire")]
@@ -157,11 +158,6 @@ impl<B: ?Sized> Task<B> {
     #[inline]
     pub(super) fn lock(&self) -> MutexGuard<'_, Links> {
         self.links.lock()
-    }
-
-    #[inline]
-    pub(super) fn try_lock(&self) -> Option<MutexGuard<'_, Links>> {
-        self.links.try_lock()
     }
 
     /// The extras in this task's `links`, which are made if need be.

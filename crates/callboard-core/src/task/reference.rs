@@ -150,11 +150,12 @@ impl TaskRef {
     }
 
     pub(crate) async fn into_ended(self) {
-        reported(|| Node::Task(self.0.clone()), waiters::until(&self.0, Snapshot::has_ended)).await;
+        reported(|| Node::end_of(&self.0, false), waiters::until(&self.0, Snapshot::has_ended))
+            .await;
     }
 
     pub(crate) async fn into_subtree_ended(self) {
-        reported(|| Node::subtree(&self.0), waiters::until(&self.0, Snapshot::is_done)).await;
+        reported(|| Node::end_of(&self.0, true), waiters::until(&self.0, Snapshot::is_done)).await;
     }
 }
 

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 use super::current::Code;
 use super::discard::log_destructor;
 use super::state::{Eviction, Stop};
+use super::waits::probe;
 use super::{Body, CurrentTask, Outcome, RawTask, Traits, cancel, effects, end, limits, shield};
 use crate::types::Failure;
 use crate::util::{BoxFuture, OneLine, Panic};
@@ -81,39 +82,45 @@ impl Run {
         if !is_first {
             limits::check(task);
         }
-        let mut polled = Ok(Poll::Pending);
+        let (mut has_returned, mut panic) = (false, None);
         if is_first || !is_interrupted(task, traits) {
             let code = if traits.is_future { Code::Async } else { Code::Sync };
-            polled = CurrentTask::enter(task, code, traits.shields, || {
+            let counted = if is_first { None } else { probe::waker_for(task, cx.waker()) };
+            let mut inner_cx = Context::from_waker(counted.as_ref().unwrap_or(cx.waker()));
+            let poll = || {
                 if is_first && let Some(future) = owner.begin(task) {
                     self.0 = Stage::Body(future);
                 }
-                match &mut self.0 {
-                    Stage::Body(future) => future.as_mut().poll_into(task.body(), cx),
-                    _ => Poll::Ready(()),
-                }
-            });
-            if matches!(polled, Ok(Poll::Pending)) && keeps_waiting(task, traits, is_first, cx) {
+                has_returned = match &mut self.0 {
+                    Stage::Body(future) => {
+                        future.as_mut().poll_into(task.body(), &mut inner_cx).is_ready()
+                    }
+                    _ => true,
+                };
+            };
+            panic = CurrentTask::enter(task, code, traits.shields, poll).err();
+            if !has_returned && panic.is_none() && keeps_waiting(task, traits, is_first, cx) {
                 return Step::Pending;
             }
         }
 
-        if let Stage::Body(future) = std::mem::replace(&mut self.0, Stage::CleanUp(None)) {
-            // A call's future is an async block, which holds nothing once it has returned.
-            if traits.is_call && matches!(polled, Ok(Poll::Ready(()))) {
-                drop(future);
-            } else {
-                drop_as(task, future);
-            }
+        // A call's future is an async block, which holds nothing once it has returned.
+        let had_future = matches!(self.0, Stage::Body(_));
+        if had_future && !(traits.is_call && has_returned) {
+            drop_as(task, std::mem::take(self));
+        }
+        self.0 = Stage::CleanUp(None);
+        if had_future {
             owner.reclaim();
         }
-        if let Err(panic) = &polled {
+        if let Some(panic) = &panic {
             panicked(task, panic);
         }
-        if !traits.is_future && !traits.keeps_value {
+        // No timer has watched a body that returned from its first poll.
+        if is_first && !traits.keeps_value {
             limits::check(task);
         }
-        let is_undone = owner.conclude(task, polled.as_ref().err());
+        let is_undone = owner.conclude(task, panic.as_ref());
         if finish(task, traits, is_undone) { Step::Over } else { Step::CleanUp }
     }
 
@@ -232,6 +239,8 @@ fn clean_up(
     cx: &mut Context<'_>,
 ) -> Step {
     wake_on_cancel(task, cx);
+    let counted = probe::waker_for(task, cx.waker());
+    let cx = &mut Context::from_waker(counted.as_ref().unwrap_or(cx.waker()));
     while let Some(mut cleanup) = current.take().or_else(|| effects::next_cleanup(task)) {
         if !task.load().skips_cleanups() {
             match CurrentTask::enter(task, Code::Cleanup, true, || cleanup.as_mut().poll(cx)) {

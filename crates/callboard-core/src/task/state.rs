@@ -52,8 +52,10 @@ const EXTRAS: u64 = 1 << 20;
 const DEADLINE: u64 = 1 << 21;
 const NO_TIMER: u64 = 1 << 22;
 const LIMITED: u64 = 1 << 23;
+const TIMED: u64 = 1 << 24;
+const PROBED: u64 = 1 << 25;
 /// One handle or `TaskRef`. While any exists, the task stays in the tree.
-const REF: u64 = 1 << 24;
+const REF: u64 = 1 << 26;
 
 /// The word at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +118,10 @@ impl Snapshot {
         pub(crate) needs_timer: NO_TIMER,
         /// It, or an ancestor that can cancel it, was born with a deadline or a token.
         pub(super) is_limited: LIMITED,
+        /// One of those was born with a deadline.
+        pub(super) is_timed: TIMED,
+        /// It has seemed to be in a deadlock.
+        pub(super) is_probed: PROBED,
     }
 
     #[inline]
@@ -163,14 +169,32 @@ impl Snapshot {
     }
 }
 
-/// What a task is born with.
-#[derive(Clone, Copy, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "each is one flag")]
-pub(super) struct Initial {
-    pub(super) is_shielded: bool,
-    pub(super) is_limited: bool,
-    pub(super) has_deadline: bool,
-    pub(super) has_extras: bool,
+/// The flags that a task is born with.
+#[derive(Clone, Copy)]
+pub(super) struct Initial(u64);
+
+impl Initial {
+    #[inline]
+    pub(super) fn new(parent: Option<Snapshot>, is_shielded: bool) -> Self {
+        Self(if is_shielded { SHIELDED } else { parent.map_or(0, |it| it.0 & (LIMITED | TIMED)) })
+    }
+
+    pub(super) fn with_token(self, has_one: bool) -> Self {
+        self.with(has_one, LIMITED)
+    }
+
+    /// A call from another node may have `inherited` a deadline there.
+    pub(super) fn with_deadline(self, has_own: bool, inherited: bool) -> Self {
+        self.with(has_own || inherited, LIMITED | TIMED).with(has_own, DEADLINE | NO_TIMER)
+    }
+
+    pub(super) fn with_extras(self, has_any: bool) -> Self {
+        self.with(has_any, EXTRAS)
+    }
+
+    fn with(self, condition: bool, flags: u64) -> Self {
+        Self(self.0 | (u64::from(condition) * flags))
+    }
 }
 
 /// A reason for a task to stop.
@@ -258,13 +282,7 @@ pub(super) struct State(AtomicU64);
 impl State {
     /// A queued task, with its one handle.
     #[inline]
-    pub(super) fn new(
-        Initial { is_shielded, is_limited, has_deadline, has_extras }: Initial,
-    ) -> Self {
-        let flags = (u64::from(is_shielded) * SHIELDED)
-            | (u64::from(is_limited) * LIMITED)
-            | (u64::from(has_deadline) * (DEADLINE | NO_TIMER))
-            | (u64::from(has_extras) * EXTRAS);
+    pub(super) fn new(Initial(flags): Initial) -> Self {
         Self(AtomicU64::new(flags | HANDLE | REF))
     }
 
@@ -360,6 +378,10 @@ impl State {
 
     pub(super) fn shield(&self) {
         self.set(SHIELDED);
+    }
+
+    pub(super) fn note_probed(&self) {
+        self.set(PROBED);
     }
 
     pub(super) fn settle(&self) {

@@ -4,7 +4,7 @@ use tracing::Span;
 use tracing::level_filters::{LevelFilter, STATIC_MAX_LEVEL};
 use tracing::span::EnteredSpan;
 
-use super::RawTask;
+use super::{Body, Task};
 use crate::types::TaskId;
 
 /// A chain of calls starts a new trace at this depth. A span keeps its ancestors alive, so an actor
@@ -26,7 +26,7 @@ impl Trace {
     pub(super) fn open(
         name: &str,
         id: TaskId,
-        parent: Option<&RawTask>,
+        parent: Option<&Task<dyn Body>>,
         is_detached: bool,
     ) -> Option<Self> {
         if !Self::is_wanted() {

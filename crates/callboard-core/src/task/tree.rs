@@ -203,15 +203,9 @@ fn tidy_one<'a>(task: &'a RawTask, mut links: MutexGuard<'a, Links>) -> Option<R
             }
             break;
         };
-        // Out of order, so only if it is free. It mostly is.
-        let mut above = if let Some(above) = parent.try_lock() {
-            above
-        } else {
-            drop(links);
-            let above = parent.lock();
-            links = task.lock();
-            above
-        };
+        drop(links);
+        let mut above = parent.lock();
+        links = task.lock();
         if links.has_parent(&parent)
             && can_splice(&links)
             && splice(task, &mut links, Some(above.children_mut()))

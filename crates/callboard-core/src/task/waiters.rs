@@ -73,11 +73,10 @@ pub(super) fn wake_all(task: &RawTask) {
     let mut links = task.lock();
     let (waiter, _runner) =
         (links.waiter().take(), task.cancel_state(&mut links, |it| it.runner.take()));
-    let spent = links
-        .extras()
-        .map(|it| (it.wait.take(), it.trace.take(), it.timer.take(), it.delegate.take()));
+    let timer = links.timer().and_then(Option::take);
+    let spent = links.extras().map(|it| (it.wait.take(), it.trace.take(), it.delegate.take()));
     wake_others(links);
-    drop(spent);
+    drop((timer, spent));
     waiter.into_iter().for_each(Waker::wake);
 }
 
@@ -98,6 +97,7 @@ pub(super) struct Waiter(Option<usize>);
 impl Waiter {
     /// Asks to be woken when the task ends and when it is done, and returns its state.
     pub(super) fn register(&mut self, task: &RawTask, waker: &Waker) -> Snapshot {
+        limits::set_timer(task);
         let waker = waker.clone();
         task.with_extras(|extras| {
             if let Some(key) = self.0 {

@@ -23,7 +23,7 @@ pub enum TaskErrorKind {
     ActorDied,
     /// The actor already had as many pending calls as it accepts.
     MailboxFull,
-    /// The call was queued behind calls that were waiting for it.
+    /// The task was failed to break a circle of tasks that were waiting for each other.
     Deadlock,
     /// The task that [`after`](crate::after) waited for failed. [`Error::source`] is its error.
     DependencyFailed,

@@ -20,10 +20,10 @@ pub(crate) use self::text::{Json, OneLine};
 pub(crate) type BoxFuture<'a, T = ()> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// A caught panic, reduced to its message.
+/// A caught panic, reduced to its message. It is one word, since every poll returns room for one.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("panicked: {0}")]
-pub(crate) struct Panic(Arc<str>);
+pub(crate) struct Panic(Arc<String>);
 
 impl Panic {
     pub(crate) fn message(&self) -> &str {
@@ -34,7 +34,7 @@ impl Panic {
     fn new(payload: Box<dyn Any + Send>) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-        let panic = Self(text.unwrap_or("the panic's payload is not a string").into());
+        let panic = Self(text.unwrap_or("the panic's payload is not a string").to_owned().into());
         // The payload is the user's value, so its destructor may panic in turn.
         if let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
             std::mem::forget(again);

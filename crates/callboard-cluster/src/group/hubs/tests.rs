@@ -48,16 +48,16 @@ fn told(hubs: &mut Hubs, holder: Holder) -> String {
 
 #[test]
 fn a_rank_that_goes_before_the_group_is_complete_is_reported_when_it_is() {
-    for standing in ["Left", "Lost"] {
+    for presence in ["Left", "Lost"] {
         let (mut hubs, [first, second]) = gathering();
-        match standing {
+        match presence {
             "Left" => send(&mut hubs, second, ToHub::End),
             _ => hubs.bury(2),
         }
         join(&mut hubs, 3, 2);
         let news = told(&mut hubs, first);
         assert!(news.starts_with("[Group(Complete([0]))"), "{news}");
-        assert!(news.contains(&format!("Left {{ rank: 1, standing: {standing} }}")), "{news}");
+        assert!(news.contains(&format!("Left {{ rank: 1, presence: {presence} }}")), "{news}");
     }
 }
 
@@ -99,7 +99,7 @@ fn a_rank_whose_frame_is_unsound_is_refused_and_lost() {
         join(&mut hubs, 3, 2);
         send(&mut hubs, second, frame);
         assert!(told(&mut hubs, second).contains("Refused"));
-        assert!(told(&mut hubs, first).contains("Left { rank: 1, standing: Lost }"));
+        assert!(told(&mut hubs, first).contains("Left { rank: 1, presence: Lost }"));
     }
     let (mut hubs, _) = gathering();
     let stray = join(&mut hubs, 3, 3);

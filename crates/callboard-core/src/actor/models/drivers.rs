@@ -87,7 +87,7 @@ fn a_kill_against_a_wake_resolves_the_call_and_ends_the_actor() {
 }
 
 #[test]
-fn two_actors_that_enter_a_run_queue_as_its_driver_parks_are_both_driven() {
+fn two_actors_that_enter_a_run_queue_as_its_driver_ends_are_both_driven() {
     model(|workers| {
         let actors = [(); 2].map(|()| SubjectRef::idle(workers, &ActorOptions::new()).0);
         let caller = beside(move || {

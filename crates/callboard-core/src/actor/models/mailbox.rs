@@ -10,7 +10,7 @@ use crate::task::{cancel, spawn_task};
 use crate::types::{ExitReason, TaskErrorKind, TaskState};
 
 #[test]
-fn calls_that_come_as_the_driver_parks_run_once_and_in_order() {
+fn calls_that_come_as_the_driver_ends_run_once_and_in_order() {
     model(|workers| {
         let (actor, journal) = SubjectRef::idle(workers, &ActorOptions::new());
         actor.note("a");

@@ -77,8 +77,7 @@ impl SubjectRef {
         let (actor, journal) = Self::spawn(options);
         workers.run();
         for method in [&PLAIN, &SHARED] {
-            for speed in [true, false].map(|it| actor.mailbox().runtime().speed(method).of_poll(it))
-            {
+            for speed in [true, false].map(|it| actor.mailbox().runtime().speed(method, it)) {
                 while !speed.is_short() {
                     speed.watch(|| ());
                 }

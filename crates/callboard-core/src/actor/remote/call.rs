@@ -13,7 +13,7 @@ use crate::runtime::RuntimeContext;
 use crate::task::create::NewTask;
 use crate::task::remote::{Away, Failed, Fault, Relay, Terms};
 use crate::task::{
-    Body, Outcome, Queued, RawTask, Slot, TaskHandle, TaskOptions, Traits, discard, end, limits,
+    Body, Outcome, Queued, RawTask, Slot, TaskHandle, TaskOptions, Traits, discard, end,
 };
 use crate::types::{Method, TaskId, TaskState};
 
@@ -45,7 +45,6 @@ pub fn call<A, R: Send + 'static>(
         end::reject(call, &fault.failure());
     }
     mailbox.submit(call.clone(), Ticket::of_call(call), method, actor.call_options());
-    limits::set_timer(call);
     handle
 }
 
@@ -78,7 +77,7 @@ impl Body for RemoteCall {
     }
 
     fn withdraw(&self) {
-        self.ticket.home().withdraw(self.method.lane, self.ticket.seq());
+        self.ticket.home().withdraw(self.method.lane, &self.ticket);
         self.slot.discard_input();
     }
 
@@ -144,7 +143,7 @@ struct SentSlot {
 impl SentSlot {
     fn release(&mut self, inner: &mut Inner) {
         Reservations::count_sent(inner, &mut self.is_pending, false);
-        self.key.take().map(|key| inner.slots.release(key));
+        self.key.take().map(|key| inner.slots.release(key, None));
         // A proxy has no driver to do this.
         inner.shrink();
     }
@@ -164,7 +163,7 @@ impl Sent {
     /// Starts a call that has left its proxy's queue, unless it has just been cancelled.
     pub(super) fn start(mut inner: Locked<'_>, call: &RawTask) -> Option<Self> {
         let (proxy, key) =
-            (Ticket::of_call(call).home().clone(), inner.slots.occupy(Some(0), call.clone()));
+            (Ticket::of_call(call).home().clone(), inner.slots.occupy(Some(0), call.clone()).0);
         let mut held = SentSlot { proxy, key: Some(key), is_pending: false };
         Reservations::count_sent(&mut inner, &mut held.is_pending, true);
         // Nobody is told: the call is as pending as it was.

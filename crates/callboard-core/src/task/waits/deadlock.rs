@@ -95,8 +95,18 @@ impl Graph {
         stuck.filter_map(|index| Some((index, self.vertices[index].node.task()?)))
     }
 
+    /// How many clones of its waker a task has left with what it waits for and is stuck.
+    pub(super) fn stuck_wakers(&self, index: usize) -> usize {
+        let stuck = self.vertices[index].waits_for.iter().filter(|&&it| self.is_stuck(it));
+        let wakers = |&it: &usize| match &self.vertices[it].node {
+            Node::Task(_) => 1,
+            Node::Condition(condition) => condition.wakers(),
+        };
+        stuck.map(wakers).sum()
+    }
+
     /// The tasks of the shortest circle through `start`, beginning with it.
-    pub(super) fn circle_from(&self, start: usize) -> Option<Vec<&RawTask>> {
+    pub(super) fn circle_from(&self, start: usize) -> Option<Vec<(usize, &RawTask)>> {
         let mut came_from = HashMap::new();
         let mut frontier = VecDeque::from_iter(self.is_stuck(start).then_some(start));
         while let Some(index) = frontier.pop_front() {
@@ -104,7 +114,7 @@ impl Graph {
                 if next == start {
                     let back = successors(Some(index), |index| came_from.get(index).copied());
                     let mut circle: Vec<_> =
-                        back.filter_map(|it| self.vertices[it].node.task()).collect();
+                        back.filter_map(|it| Some((it, self.vertices[it].node.task()?))).collect();
                     circle.reverse();
                     return Some(circle);
                 }

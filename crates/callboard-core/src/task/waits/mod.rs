@@ -14,6 +14,7 @@
 
 mod deadlock;
 mod monitor;
+pub(super) mod probe;
 
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -30,7 +31,7 @@ use crate::util::sharded::Key;
 
 #[derive(Clone)]
 pub(crate) enum Node {
-    /// That this task ends.
+    /// That this task gives its result.
     Task(RawTask),
     Condition(Arc<dyn Condition>),
 }
@@ -44,6 +45,11 @@ pub(crate) trait Condition: Send + Sync {
 
     /// What it is waiting for now.
     fn needs(&self) -> Needs;
+
+    /// How many clones of its waker a future keeps while it waits for this.
+    fn wakers(&self) -> usize {
+        1
+    }
 }
 
 /// An address, and which of the conditions at that address is meant.
@@ -67,8 +73,9 @@ impl Needs {
 }
 
 impl Node {
-    pub(super) fn subtree(task: &RawTask) -> Self {
-        Self::Condition(Arc::new(Subtree(task.clone())))
+    /// That `task` ends, and with `descendants`, that they do too.
+    pub(super) fn end_of(task: &RawTask, descendants: bool) -> Self {
+        Self::Condition(Arc::new(End { task: task.clone(), descendants }))
     }
 
     pub(crate) fn key(&self) -> NodeKey {
@@ -83,18 +90,21 @@ impl Node {
     }
 }
 
-/// That a task and all its descendants end.
-struct Subtree(RawTask);
+struct End {
+    task: RawTask,
+    descendants: bool,
+}
 
-impl Condition for Subtree {
+impl Condition for End {
     fn key(&self) -> NodeKey {
-        (Arc::as_ptr(&self.0).addr(), 1)
+        (Arc::as_ptr(&self.task).addr(), 1 + usize::from(self.descendants))
     }
 
     fn needs(&self) -> Needs {
-        let own = (!self.0.has_ended()).then(|| Node::Task(self.0.clone()));
-        let children = tree::children(&self.0, |child| !child.is_done());
-        Needs::all_of(own.into_iter().chain(children.iter().map(Node::subtree)))
+        let own = (!self.task.has_ended()).then(|| Node::Task(self.task.clone()));
+        let children = self.descendants.then(|| tree::children(&self.task, |it| !it.is_done()));
+        let below = children.iter().flatten().map(|child| Node::end_of(child, true));
+        Needs::all_of(own.into_iter().chain(below))
     }
 }
 

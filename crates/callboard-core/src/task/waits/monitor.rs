@@ -16,7 +16,7 @@ use std::time::Duration;
 use tokio::time::{Instant, Sleep};
 
 use super::deadlock::Graph;
-use super::{Edge, Node, Waits};
+use super::{Edge, Node, Waits, probe};
 use crate::runtime::recorder::Deadlock;
 use crate::runtime::{Registry, RuntimeContext};
 use crate::task::{Eviction, RawTask, cancel, end, snapshot, waiters};
@@ -156,7 +156,9 @@ impl Monitor {
         let mut timer =
             catch(|| runtime.set_timer(at.map_or(soon, |at| at.max(soon)), round)).ok().flatten();
         let mut inner = self.inner.lock();
-        if !runtime.is_dropped() && (at.is_none() || self.phase.load(SeqCst) != DUE) {
+        // One that has fired already must not displace the timer that its round has set.
+        let is_ahead = timer.as_ref().is_some_and(|timer| !timer.is_elapsed());
+        if is_ahead && !runtime.is_dropped() && (at.is_none() || self.phase.load(SeqCst) != DUE) {
             mem::swap(&mut inner.timer, &mut timer);
         }
         drop(inner);
@@ -193,15 +195,18 @@ impl Monitor {
                 suspects.get(&task.id()).is_some_and(|it| it.1 >= after)
             });
         }
-        probe(&graph, &waits, &mut suspects);
+        probe_stuck(&graph, &waits, &mut suspects);
         // Another runtime's changes do not wake this monitor.
         is_due |= !suspects.is_empty() || waits.runtimes.len() > 1;
+
+        // Rounds that keep finding the same suspects thin out, so that a paused clock can skip ahead.
+        let youngest = suspects.values().map(|&(_, age)| age).min().unwrap_or_default();
+        let rest = REST_A_NODE * u32::try_from(graph.len()).unwrap_or(u32::MAX) + youngest / 10_000;
 
         let mut inner = self.inner.lock();
         inner.watches.append(&mut watches);
         inner.suspects = Some(suspects);
-        inner.rested =
-            Some(Instant::now() + REST_A_NODE * u32::try_from(graph.len()).unwrap_or(u32::MAX));
+        inner.rested = Some(Instant::now() + rest);
         drop(inner);
         if is_due {
             Self::wake(runtime);
@@ -215,11 +220,12 @@ impl Monitor {
 
 /// Probes the waits of the stuck tasks, and makes those the suspects. A wait thus counts only up to
 /// the latest probe that it has answered.
-fn probe(graph: &Graph, waits: &Waits, suspects: &mut Suspects) {
+fn probe_stuck(graph: &Graph, waits: &Waits, suspects: &mut Suspects) {
     let now = Instant::now();
     let since = |task: &RawTask| suspects.get(&task.id()).map_or(now, |&(since, _)| since);
     *suspects =
         graph.stuck().map(|(_, task)| (task.id(), (since(task), now - since(task)))).collect();
+    graph.stuck().for_each(|(_, task)| task.state().note_probed());
     graph.stuck().for_each(|(_, task)| waiters::probe_handle(task));
     let mut wakers = Vec::new();
     for runtime in waits.runtimes.iter().filter(|_| !suspects.is_empty()) {
@@ -248,14 +254,22 @@ fn break_circles(
     };
     let victims = graph.stuck().filter(|(_, task)| confirmed(task) && can_fail(task));
     let mut victims: Vec<_> = victims.map(|(index, task)| (index, task.clone())).collect();
-    victims.sort_unstable_by_key(|(_, task)| Reverse((seq(task), task.id())));
+    victims.sort_by_cached_key(|(_, task)| Reverse((seq(task), task.id())));
 
     for &(index, ref victim) in &victims {
-        let Some(circle) =
-            graph.circle_from(index).filter(|it| it.iter().all(|task| confirmed(task)))
-        else {
-            continue;
+        let Some(circle) = graph.circle_from(index) else { continue };
+        // A wait on a handle is taken at its word, if no running task is to pay for it.
+        let is_certain = |&(index, task): &(usize, &RawTask)| {
+            let reported = waits.reported.get(&task.id()).map_or(&[][..], Vec::as_slice);
+            let is_plain = seq(victim).is_some() && reported.iter().all(|it| it.task().is_some());
+            let can_select = task.load().has_started() && task.body().traits().is_future;
+            let known_wakers = || reported.len() + graph.stuck_wakers(index);
+            confirmed(task) && (is_plain || !can_select || probe::clones(task) == known_wakers())
         };
+        if !circle.iter().all(is_certain) {
+            continue;
+        }
+        let circle: Vec<_> = circle.into_iter().map(|(_, task)| task).collect();
         let path: Vec<_> = circle.iter().chain(&circle[..1]).map(ToString::to_string).collect();
         let detail = format!("each waits for the next: {}", path.join(" -> "));
         tracing::error!(
