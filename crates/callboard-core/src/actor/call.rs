@@ -13,19 +13,19 @@ use crate::task::background::Timing;
 use crate::task::create::NewTask;
 use crate::task::waits::Node;
 use crate::task::{
-    Body, BodyFuture, Outcome, Queued, RawTask, Slot, TaskHandle, Traits, discard, erase,
+    Body, BodyFuture, Outcome, Queued, RawTask, Slot, Task, TaskHandle, Traits, discard, erase,
 };
 use crate::types::{Access, ActorLabel, Failure, Kind, Method, State, TaskState};
 use crate::util::sync::Mutex;
 
 /// Submits a call. `method` captures nothing, and so takes no room in it.
-#[inline]
+#[inline(always)]
 pub fn call<A, R: Send + 'static, B: Future<Output = R> + Send + 'static>(
     actor: &ActorRef<A>,
     method: impl Fn() -> &'static Method + Send + Sync + 'static,
     body: impl FnOnce(Lent<'_>) -> Begun<R, B> + Send + 'static,
 ) -> TaskHandle<R> {
-    submit(actor, method, Some(body), ())
+    TaskHandle::of_call(submit(actor, method, Some(body), ()))
 }
 
 /// Submits a call that may be retried. Each attempt runs a copy of `body`.
@@ -34,21 +34,21 @@ pub fn call_retry<A, R: Send + 'static, B: Future<Output = R> + Send + 'static>(
     method: impl Fn() -> &'static Method + Send + Sync + 'static,
     body: impl FnOnce(Lent<'_>) -> Begun<R, B> + Clone + Send + 'static,
 ) -> TaskHandle<R> {
-    submit(actor, method, None, Mutex::new(Some(body)))
+    TaskHandle::of_call(submit(actor, method, None, Mutex::new(Some(body))))
 }
 
-#[inline]
-fn submit<
-    A,
-    R: Send + 'static,
-    B: Future<Output = R> + Send + 'static,
-    F: FnOnce(Lent<'_>) -> Begun<R, B> + Send + 'static,
->(
+fn submit<A, M, F, R, O>(
     actor: &ActorRef<A>,
-    method: impl Fn() -> &'static Method + Send + Sync + 'static,
+    method: M,
     body: Option<F>,
-    original: impl Original<F>,
-) -> TaskHandle<R> {
+    original: O,
+) -> Arc<Task<Call<M, F, R, O>>>
+where
+    M: Fn() -> &'static Method,
+    Call<M, F, R, O>: Body,
+    F: 'static,
+    R: 'static,
+{
     let (mailbox, descriptor) = (actor.mailbox(), method());
     let task = NewTask::new(descriptor.name, actor.options(), mailbox.runtime());
     let task = task.with_body(Call {
@@ -58,7 +58,7 @@ fn submit<
         original,
     });
     mailbox.submit(task.clone(), &task.body().ticket, descriptor, actor.call_options());
-    TaskHandle::of_call(task)
+    task
 }
 
 /// The part of a call that does not depend on its types.

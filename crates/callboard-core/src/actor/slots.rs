@@ -6,8 +6,6 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use smallvec::SmallVec;
-
 use super::queue::LaneId;
 use super::turn::Turn;
 use crate::task::RawTask;
@@ -17,9 +15,10 @@ pub(super) const KEPT_CAPACITY: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Slots {
-    /// By key. Most actors never need a second.
-    all: SmallVec<[Slot; 1]>,
-    vacant: SmallVec<[usize; 2]>,
+    /// By key.
+    all: Vec<Slot>,
+    /// The key to give out next, which is past the end if none is vacant.
+    vacant: usize,
     held: usize,
     /// For each lane, how many more calls may run.
     free: Box<[usize]>,
@@ -35,6 +34,8 @@ struct Slot {
     /// The call's while it is parked. A vacant slot keeps the last one, to be used again.
     turn: Option<Box<Turn>>,
     is_woken: bool,
+    /// While it is vacant, the key to give out after its own.
+    next_vacant: usize,
 }
 
 impl Slots {
@@ -73,16 +74,21 @@ impl Slots {
             Some(lane) => self.free[lane] -= 1,
         }
         self.held += 1;
-        let key = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let key = self.vacant;
+        if key == self.all.len() {
+            self.grow();
+        }
         let slot = &mut self.all[key];
+        self.vacant = slot.next_vacant;
         (slot.call, slot.lane, slot.is_woken) = (Some(call), lane, false);
         (key, slot.turn.take())
     }
 
     #[cold]
-    fn grow(&mut self) -> usize {
-        self.all.push(Slot::default());
-        self.all.len() - 1
+    fn grow(&mut self) {
+        // Most actors never need a second.
+        self.all.reserve_exact(usize::from(self.all.is_empty()));
+        self.all.push(Slot { next_vacant: self.all.len() + 1, ..Slot::default() });
     }
 
     /// Frees a slot, and leaves its `spent` turn there.
@@ -97,7 +103,7 @@ impl Slots {
             Some(lane) => self.free[lane] += 1,
         }
         self.held -= 1;
-        self.vacant.push(key);
+        slot.next_vacant = mem::replace(&mut self.vacant, key);
     }
 
     /// Keeps a turn until it is woken, which it may have been already.

@@ -95,7 +95,7 @@ impl Turn {
             return inner;
         }
         let has_run = self.has_begun();
-        self.run = Run::default();
+        self.run.reset();
         // A share goes before the lock does, or a call that runs alone could find it still there.
         match self.method.lane {
             None => mem::swap(&mut self.state, &mut inner.state),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::current::Code;
 use super::links::{Links, More};
 use super::state::Initial;
 use super::trace::Trace;
@@ -97,6 +98,9 @@ pub(super) fn unlisted(body: impl Body) -> RawTask {
 /// It may be cancelled at once, so whoever queues it must look for that under the queue's lock.
 #[inline(always)]
 pub(crate) fn announce(task: &RawTask, options: Option<&TaskOptions>, callee: Option<ActorId>) {
+    if options.is_none() && CurrentTask::code() == Code::Outside {
+        return;
+    }
     if let Some(scope) = Scope::current(options) {
         scope.adopt(task, callee);
     }

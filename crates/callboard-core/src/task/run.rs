@@ -15,15 +15,19 @@ use crate::util::{BoxFuture, OneLine, Panic};
 
 /// One attempt at a task. It belongs to no Tokio task, so any thread may poll it.
 #[derive(Default)]
-pub(crate) struct Run(Stage);
+pub(crate) struct Run {
+    stage: Stage,
+    body: Option<BodyFuture>,
+    cleanup: Option<BoxFuture<'static>>,
+}
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Stage {
     #[default]
     Queued,
-    Body(BodyFuture),
-    /// The body is gone, and this cleanup may be under way.
-    CleanUp(Option<BoxFuture<'static>>),
+    Body,
+    /// The body is gone.
+    CleanUp,
 }
 
 /// What came of a poll.
@@ -59,7 +63,14 @@ impl Owner for () {}
 impl Run {
     #[inline]
     pub(crate) fn has_begun(&self) -> bool {
-        !matches!(self.0, Stage::Queued)
+        self.stage != Stage::Queued
+    }
+
+    /// Makes a run that is over ready for another task.
+    #[inline]
+    pub(crate) fn reset(&mut self) {
+        debug_assert!(self.body.is_none() && self.cleanup.is_none(), "it is over");
+        self.stage = Stage::Queued;
     }
 
     /// Takes the task as far as it can go. The first poll that is pending keeps `cx`'s waker for a
@@ -71,32 +82,26 @@ impl Run {
         owner: &mut impl Owner,
         cx: &mut Context<'_>,
     ) -> Step {
-        let traits = task.body().traits();
-        let is_first = match self.0 {
+        let (traits, is_first) = (task.body().traits(), self.stage == Stage::Queued);
+        match self.stage {
             Stage::Queued if !start(task) => return Step::Over,
-            Stage::Queued => true,
-            Stage::Body(_) => false,
-            Stage::CleanUp(ref mut cleanup) => return clean_up(task, cleanup, cx),
-        };
-        // A task that has started gets its first poll, so that `TaskError::started` is exact.
-        if !is_first {
-            limits::check(task);
+            // A task that has started gets its first poll, so that `TaskError::started` is exact.
+            Stage::Queued => self.stage = Stage::Body,
+            Stage::Body => limits::check(task),
+            Stage::CleanUp => return clean_up(task, &mut self.cleanup, cx),
         }
         let (mut has_returned, mut panic) = (false, None);
         if is_first || !is_interrupted(task, traits) {
             let code = if traits.is_future { Code::Async } else { Code::Sync };
             let counted = if is_first { None } else { probe::waker_for(task, cx.waker()) };
-            let mut inner_cx = Context::from_waker(counted.as_ref().unwrap_or(cx.waker()));
             let poll = || {
-                if is_first && let Some(future) = owner.begin(task) {
-                    self.0 = Stage::Body(future);
+                if is_first {
+                    self.body = owner.begin(task);
                 }
-                has_returned = match &mut self.0 {
-                    Stage::Body(future) => {
-                        future.as_mut().poll_into(task.body(), &mut inner_cx).is_ready()
-                    }
-                    _ => true,
-                };
+                has_returned = self.body.as_mut().is_none_or(|future| {
+                    let mut cx = Context::from_waker(counted.as_ref().unwrap_or(cx.waker()));
+                    future.as_mut().poll_into(task.body(), &mut cx).is_ready()
+                });
             };
             panic = CurrentTask::enter(task, code, traits.shields, poll).err();
             if !has_returned && panic.is_none() && keeps_waiting(task, traits, is_first, cx) {
@@ -104,13 +109,14 @@ impl Run {
             }
         }
 
-        // A call's future is an async block, which holds nothing once it has returned.
-        let had_future = matches!(self.0, Stage::Body(_));
-        if had_future && !(traits.is_call && has_returned) {
-            drop_as(task, std::mem::take(self));
-        }
-        self.0 = Stage::CleanUp(None);
-        if had_future {
+        self.stage = Stage::CleanUp;
+        if let Some(future) = self.body.take() {
+            // A call's future is an async block, which holds nothing once it has returned.
+            if traits.is_call && has_returned {
+                drop(future);
+            } else {
+                drop_as(task, future);
+            }
             owner.reclaim();
         }
         if let Some(panic) = &panic {
@@ -126,7 +132,8 @@ impl Run {
 
     /// Ends a task whose body somebody else has run. What is returned has cleanups to poll.
     pub(super) fn finish(task: &RawTask) -> Option<Self> {
-        (!finish(task, task.body().traits(), false)).then_some(Self(Stage::CleanUp(None)))
+        (!finish(task, task.body().traits(), false))
+            .then(|| Self { stage: Stage::CleanUp, ..Self::default() })
     }
 
     /// Ends a task that nothing will poll again, because the runtime is being dropped.
