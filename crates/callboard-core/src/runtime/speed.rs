@@ -71,7 +71,7 @@ pub(super) struct Speeds {
 }
 
 impl Speeds {
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, method: &'static Method, is_first: bool) -> &Speed {
         let key = std::ptr::from_ref(method).addr();
         let entry = self.entry(key, 0);
@@ -84,6 +84,7 @@ impl Speeds {
         &self.entries[(key / align_of::<Method>() + probe) % self.entries.len()]
     }
 
+    #[cold]
     fn search(&self, key: usize) -> &MethodSpeed {
         let claim = |entry: &&MethodSpeed| match entry.key.load(Relaxed) {
             0 => entry

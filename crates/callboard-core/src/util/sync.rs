@@ -19,8 +19,8 @@ mod real {
 
     /// A lock for short sections: nobody ever waits on one while user code runs under it.
     ///
-    /// Atomic read-modify-writes are most of what a call costs, and it takes five locks. This one
-    /// unlocks with a plain store, because it has no waiters to wake: they back off instead.
+    /// A call takes five locks. This one unlocks with a plain store, because it has no waiters to
+    /// wake: they back off instead. `docs/performance.md` compares it with the standard one.
     #[derive(Default)]
     pub(crate) struct Mutex<T>(SpinMutex<T>);
 
