@@ -160,7 +160,10 @@ async fn a_panic_in_the_calling_actor_at_any_await_puts_it_back() {
 async fn the_result_and_the_state_agree_however_a_cancel_races() {
     let (bank, _) = bank(ActorOptions::new());
     for round in 0..2000 {
-        bank.plain(|it| Ok(it.accounts = UNTOUCHED));
+        bank.plain(|it| {
+            it.accounts = UNTOUCHED;
+            Ok(())
+        });
         let call = bank.race(round % 3);
         yield_times(round % 5).await;
         cancel(&call, true);
@@ -231,7 +234,10 @@ async fn a_timer_that_an_undone_call_dropped_or_cancelled_goes_on() {
     for end in ends {
         let (bank, journal) = bank(ActorOptions::new());
         let timer = bank.call_every(SECOND, |it| it.note("tick")).cancel_on_drop();
-        bank.plain(|it| Ok(it.timer = Some(timer)));
+        bank.plain(|it| {
+            it.timer = Some(timer);
+            Ok(())
+        });
         for outcome in [Err(Refused), Ok(())] {
             let call = bank.plain(move |it| {
                 end(it);
@@ -251,7 +257,13 @@ async fn no_cancel_from_above_reaches_what_a_commit_tells() {
     listener.exclusive(gate.pass());
     let request = spawn_task(async move {
         let tell = move || drop(target.plain(move || told.open()));
-        bank.plain(|_| Ok(context::on_commit(tell))).await.unwrap().ok();
+        bank.plain(|_| {
+            context::on_commit(tell);
+            Ok(())
+        })
+        .await
+        .unwrap()
+        .ok();
         cancel(&context::current().unwrap(), true);
         forever().await;
     });

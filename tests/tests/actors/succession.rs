@@ -62,7 +62,10 @@ impl Parent {
 #[apply(paused)]
 async fn a_parent_uses_one_restart_for_one_crash_whoever_else_holds_its_child() {
     let build = async || {
-        let slow = Plan::new(Journal::new()).on_stop(async || Ok(sleep(SECOND).await));
+        let slow = Plan::new(Journal::new()).on_stop(async || {
+            sleep(SECOND).await;
+            Ok(())
+        });
         named().spawn(slow.build()).map(Parent)
     };
     let parent = ActorOptions::new().max_restarts(2).spawn_with(build).unwrap();

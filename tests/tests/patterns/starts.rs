@@ -139,7 +139,10 @@ async fn a_failed_start_leaves_nothing() {
 async fn a_message_that_waits_at_a_crash_reaches_the_next_state() {
     let (journal, topic) = (Journal::new(), Topic::new());
     let news = topic.clone();
-    let owner = owner(journal, move |me| ready(drop(news.subscribe(&me, OwnerRef::note))));
+    let owner = owner(journal, move |me| {
+        news.subscribe(&me, OwnerRef::note);
+        ready(())
+    });
     owner.ready().await.unwrap();
     owner.crash();
     topic.publish("message");
@@ -153,7 +156,10 @@ async fn a_call_to_another_actor_survives_an_orderly_end_and_not_a_crash() {
         let journal = Journal::new();
         let audit = worker(journal);
         let (gate, log) = (audit.occupy().await, audit.clone());
-        let owner = owner(Journal::new(), move |_| ready(drop(log.note("opened"))));
+        let owner = owner(Journal::new(), move |_| {
+            log.note("opened");
+            ready(())
+        });
         if crashes {
             crash_three_times(&owner).await;
         }

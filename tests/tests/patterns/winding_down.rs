@@ -54,7 +54,9 @@ async fn stop_ends_while_calls_wait_for_a_message_or_a_watch() {
     topic.subscribe(&logs[0], |log, ()| log.flush());
     logs[1].watch(&target, |log, _| log.flush());
     let writes = logs.each_ref().map(LogRef::write);
-    logs.iter().for_each(|log| log.stop());
+    for log in &logs {
+        log.stop();
+    }
     settle().await;
     topic.publish(());
     target.kill();

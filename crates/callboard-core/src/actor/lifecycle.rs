@@ -212,8 +212,8 @@ impl Plan {
         predecessor: Option<Arc<Mailbox>>,
         first_delay: Duration,
         resources: Option<oneshot::Receiver<()>>,
-    ) -> Box<Self> {
-        Box::new(Self {
+    ) -> Self {
+        Self {
             factory,
             backoff,
             predecessor,
@@ -221,7 +221,7 @@ impl Plan {
             resources,
             scope: None,
             since: Instant::now(),
-        })
+        }
     }
 
     fn waits_for_nobody(&self) -> bool {

@@ -38,6 +38,7 @@ pub struct ActorOptions {
 
 /// The options that a mailbox goes on consulting.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is an option")]
 pub(super) struct Settings {
     pub(super) name: Option<Arc<str>>,
     pub(super) resources: Needs,

@@ -261,8 +261,9 @@ impl<'a> Draft<'a> {
             Origin::Elsewhere { .. } => (Phase::Starting, Budget::Left(0), None),
         };
         let backoff = Backoff::new(options.and_then(|options| options.backoff));
-        let plan =
-            factory.map(|it| Plan::new(it, backoff, predecessor.clone(), first_delay, resources));
+        let plan = factory.map(|it| {
+            Box::new(Plan::new(it, backoff, predecessor.clone(), first_delay, resources))
+        });
 
         let limits = spec.lanes.iter().map(|lane| options.map_or(lane.limit, |it| it.limit(lane)));
         let mut inner = Inner::new(Life::new(phase, budget), limits, state);

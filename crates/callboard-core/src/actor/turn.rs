@@ -29,9 +29,19 @@ pub(super) struct Turn {
 impl Turn {
     /// Gives `call` a slot, for which there must be room, and lends it the state.
     #[inline(always)]
+    #[expect(clippy::unnecessary_box_returns, reason = "the box is reused")]
     pub(super) fn new(inner: &mut Inner, call: RawTask, method: &'static Method) -> Box<Self> {
         let (key, spent) = inner.slots.occupy(method.lane, call);
-        let mut turn = spent.unwrap_or_else(|| Self::first(key, method));
+        let mut turn = spent.unwrap_or_else(|| {
+            Box::new(Self {
+                run: Run::default(),
+                method,
+                key,
+                state: None,
+                saved: None,
+                waker: None,
+            })
+        });
         turn.method = method;
         match method.lane {
             None => mem::swap(&mut turn.state, &mut inner.state),
@@ -39,11 +49,6 @@ impl Turn {
         }
         debug_assert!(turn.state.is_some(), "a running actor has its state");
         turn
-    }
-
-    #[cold]
-    fn first(key: usize, method: &'static Method) -> Box<Self> {
-        Box::new(Self { run: Run::default(), method, key, state: None, saved: None, waker: None })
     }
 
     /// Leaves a new turn for a driver to begin.

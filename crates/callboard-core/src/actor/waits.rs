@@ -84,7 +84,7 @@ impl Condition for ActorCondition {
             Awaited::Slot(lane) => Needs::one_of(inner.slots.calls_in(Some(lane)).map(task)),
             Awaited::Member(lane) => {
                 let blockers = members.iter().map(|it| blocker_in(it, &it.lock(), lane, u64::MAX));
-                Needs::one_of(blockers.collect::<Option<Vec<_>>>().unwrap_or_default())
+                Needs::one_of(blockers)
             }
         }
     }
@@ -94,21 +94,21 @@ impl Condition for ActorCondition {
 pub(super) fn blocker(actor: &Arc<Mailbox>, lane: LaneId, seq: u64) -> Option<Node> {
     let inner = actor.lock();
     let is_queued = inner.queue.contains(lane, seq) && !actor.is_proxy();
-    is_queued.then(|| blocker_in(actor, &inner, lane, seq))?
+    is_queued.then(|| blocker_in(actor, &inner, lane, seq))
 }
 
-fn blocker_in(actor: &Arc<Mailbox>, inner: &Inner, lane: LaneId, seq: u64) -> Option<Node> {
+fn blocker_in(actor: &Arc<Mailbox>, inner: &Inner, lane: LaneId, seq: u64) -> Node {
     let earlier_alone = inner.queue.front(None).filter(|&(first, _)| first < seq);
     let awaited = match (lane, earlier_alone) {
         (Some(_), Some((_, call))) if !inner.slots.is_exclusive() => {
-            return Some(Node::Task(call.clone()));
+            return Node::Task(call.clone());
         }
         _ if actor.settings().members.is_some() => Awaited::Member(lane),
         (None, _) => Awaited::Idle,
         _ if inner.life.phase() != Phase::Running || inner.slots.is_exclusive() => Awaited::Idle,
         (Some(lane), _) => Awaited::Slot(lane),
     };
-    Some(node(actor, awaited))
+    node(actor, awaited)
 }
 
 /// The handles that the owner of `waker` awaits, and that lead to a call which has been queued on

@@ -48,7 +48,7 @@ impl BackgroundCaller {
             scope: scope.clone(),
         });
         if let Some(scope) = scope {
-            scope.keep(this.clone());
+            scope.keep(&this);
         }
         let undone = this.clone();
         on_undo(move || undone.cancel());

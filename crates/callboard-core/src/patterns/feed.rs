@@ -73,7 +73,7 @@ impl<A: Actor> ActorRef<A> {
             let next = pin!(self.admit(&mut items));
             match while_running(&mut calls, limit, next).await {
                 Ok(Some((permit, item))) => {
-                    calls.push(permit.call(|actor| call(actor, item)).succeeded())
+                    calls.push(permit.call(|actor| call(actor, item)).succeeded());
                 }
                 Ok(None) => break Ok(fed),
                 Err(error) => break Err(error),

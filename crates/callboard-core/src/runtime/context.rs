@@ -33,6 +33,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+type Work = Box<dyn FnOnce() + Send>;
+
 pub struct RuntimeContext {
     handle: Handle,
     id: runtime::Id,
@@ -51,7 +53,7 @@ pub struct RuntimeContext {
     threads: Mutex<Weak<mpsc::Sender<()>>>,
     has_time_driver: OnceLock<()>,
     /// `None` once the runtime's drop has done them all.
-    at_drop: Mutex<Option<Vec<Box<dyn FnOnce() + Send>>>>,
+    at_drop: Mutex<Option<Vec<Work>>>,
     registries: [OnceLock<Box<dyn Registry>>; 4],
 }
 

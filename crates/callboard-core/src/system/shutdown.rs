@@ -221,8 +221,12 @@ impl Shutdown {
             self.actors().into_iter().partition(|actor| self.spared_actors.contains(&actor.id()));
         let killed: Vec<_> =
             left.iter().filter(|actor| !actor.is_proxy()).map(|it| view::info(it)).collect();
-        spared.iter().for_each(|actor| control::stop(actor, Stop::Shutdown));
-        left.iter().for_each(|actor| control::kill(actor, &ExitReason::Shutdown));
+        for actor in &spared {
+            control::stop(actor, Stop::Shutdown);
+        }
+        for actor in &left {
+            control::kill(actor, &ExitReason::Shutdown);
+        }
 
         let ids: HashSet<_> = abandoned.iter().map(|task| task.id).collect();
         self.cancelled.retain(|task| !ids.contains(&task.id));

@@ -12,7 +12,7 @@ pub(super) struct Effects {
     cleanups: BTreeMap<u64, BoxFuture<'static>>,
     registered: u64,
     /// Each after whether it is for a task that took effect, or for one that did not.
-    effects: VecDeque<(bool, Box<dyn FnOnce() + Send>)>,
+    deferred: VecDeque<(bool, Box<dyn FnOnce() + Send>)>,
 }
 
 /// Registers `cleanup` to run if the current task is cut short: by a cancel, a deadline, its own
@@ -94,7 +94,9 @@ impl fmt::Debug for Cleanup {
 /// ```
 pub fn on_commit(effect: impl FnOnce() + Send + 'static) {
     match CurrentTask::get() {
-        Some(task) => task.with_extras(|it| it.effects.effects.push_back((true, Box::new(effect)))),
+        Some(task) => {
+            task.with_extras(|it| it.effects.deferred.push_back((true, Box::new(effect))));
+        }
         None => effect(),
     }
 }
@@ -102,7 +104,7 @@ pub fn on_commit(effect: impl FnOnce() + Send + 'static) {
 /// Runs `undo` if the running code is an atomic call's body, and that call is put back.
 pub(crate) fn on_undo(undo: impl FnOnce() + Send + 'static) {
     if let Some(task) = CurrentTask::get().filter(|_| in_atomic_body()) {
-        task.with_extras(|it| it.effects.effects.push_back((false, Box::new(undo))));
+        task.with_extras(|it| it.effects.deferred.push_back((false, Box::new(undo))));
     }
 }
 
@@ -127,7 +129,7 @@ pub(crate) fn keep_or_restore<T>(task: &RawTask, state: &mut T, mut saved: T) ->
 
 /// Runs the effects that are for this outcome, and drops the others.
 pub(super) fn run(task: &RawTask, took_effect: bool) {
-    while let Some(Some((when, effect))) = task.if_extras(|it| it.effects.effects.pop_front()) {
+    while let Some(Some((when, effect))) = task.if_extras(|it| it.effects.deferred.pop_front()) {
         if when != took_effect {
             run::drop_as(task, effect);
         } else if let Err(panic) = CurrentTask::enter(task, Code::Cleanup, true, effect) {

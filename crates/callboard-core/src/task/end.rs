@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::state::{Snapshot, Stop};
-use super::{RawTask, contain, tree, waiters, waits};
+use super::{Queued, RawTask, contain, tree, waiters, waits};
 use crate::runtime::RuntimeContext;
 use crate::runtime::recorder::Unseen;
 use crate::types::{Failure, TaskError, TaskErrorKind};
@@ -89,7 +89,7 @@ fn file_once(task: &RawTask) {
     let Some(stamp) = links.extras().and_then(|extras| extras.stamp.take()) else { return };
     let failure =
         task.cancel_state(&mut links, |it| it.failure.clone().filter(|_| state.is_failing()));
-    let callee = task.body().queue().map(|queue| queue.callee());
+    let callee = task.body().queue().map(Queued::callee);
     let outcome = stamp.file(
         (task.id(), task.name_in(&mut links)),
         callee,

@@ -64,7 +64,9 @@ struct Made {
 fn queued(parent: Option<&RawTask>, is_shielded: bool) -> Made {
     let task = NewTask::below(parent.cloned(), is_shielded).with_body(Probe::default());
     let run: RawTask = task.clone();
-    parent.into_iter().for_each(|parent| create::join(&run, parent));
+    if let Some(parent) = parent {
+        create::join(&run, parent);
+    }
     Made { handle: TaskHandle::new(task.clone()), run, task }
 }
 

@@ -77,7 +77,7 @@ impl Scope {
     }
 
     /// Ends `member` with the scope, or now if that has ended.
-    pub(crate) fn keep(&self, member: Arc<dyn Scoped>) {
+    pub(crate) fn keep(&self, member: &Arc<impl Scoped + 'static>) {
         if !self.add(Member::Other(member.clone())) {
             member.end(false);
         }

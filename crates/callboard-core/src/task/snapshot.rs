@@ -3,6 +3,7 @@
 use tokio::time::Instant;
 
 use super::{RawTask, TaskRef, background, tree};
+use crate::runtime::recorder::Stamp;
 use crate::types::{ActorId, Name, TaskInfo};
 
 /// A task's header at one moment.
@@ -20,7 +21,7 @@ pub(crate) fn take(task: &RawTask) -> TaskSnapshot {
     let (mut links, state) = (task.lock(), task.load());
     let is_live = !state.has_ended();
     let times =
-        links.extras().and_then(|it| it.stamp.as_ref()).filter(|_| is_live).map(|it| it.times());
+        links.extras().and_then(|it| it.stamp.as_ref()).filter(|_| is_live).map(Stamp::times);
     TaskSnapshot {
         name: task.name_in(&mut links),
         parent,

@@ -212,7 +212,9 @@ impl Dispatcher {
             if unless(told_to_stop, let_go).await.is_none() {
                 // A shutdown stops them itself, in its own order.
                 if pool.lock().life.stop_request() == Some(Stop::User) {
-                    members.iter().for_each(|member| control::stop(member, Stop::User));
+                    for member in &members {
+                        control::stop(member, Stop::User);
+                    }
                 }
             }
             ended().await

@@ -143,7 +143,9 @@ struct SentSlot {
 impl SentSlot {
     fn release(&mut self, inner: &mut Inner) {
         Reservations::count_sent(inner, &mut self.is_pending, false);
-        self.key.take().map(|key| inner.slots.release(key, None));
+        if let Some(key) = self.key.take() {
+            inner.slots.release(key, None);
+        }
         // A proxy has no driver to do this.
         inner.shrink();
     }

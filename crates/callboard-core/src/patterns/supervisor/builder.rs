@@ -146,7 +146,7 @@ impl SupervisorBuilder {
         Age::declare(&self.ages);
         let link = self.spawn(false);
         if let Some(scope) = Scope::starting() {
-            scope.keep(Arc::new(link.clone()));
+            scope.keep(&Arc::new(link.clone()));
         }
         let mut guard = StopUnlessStarted(Some(&link));
         link.revive();

@@ -38,7 +38,9 @@ impl Graph {
                 vertices.len() - 1
             })
         };
-        seeds.into_iter().for_each(|seed| _ = index_of(&mut graph.vertices, seed));
+        for seed in seeds {
+            index_of(&mut graph.vertices, seed);
+        }
         let mut next = 0;
         while let Some(node) = graph.vertices.get(next).map(|vertex| vertex.node.clone()) {
             // One that has been cancelled may be stuck in a cleanup or a shield all the same.

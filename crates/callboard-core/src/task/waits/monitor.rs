@@ -19,7 +19,7 @@ use super::deadlock::Graph;
 use super::{Edge, Node, Waits, probe};
 use crate::runtime::recorder::Deadlock;
 use crate::runtime::{Registry, RuntimeContext};
-use crate::task::{Eviction, RawTask, cancel, end, snapshot, waiters};
+use crate::task::{Eviction, Queued, RawTask, cancel, end, snapshot, waiters};
 use crate::types::{Failure, TaskErrorKind, TaskId};
 use crate::util::sharded::{Key, Sharded};
 use crate::util::sync::Mutex;
@@ -230,7 +230,7 @@ fn probe_stuck(graph: &Graph, waits: &Waits, suspects: &mut Suspects) {
     let mut wakers = Vec::new();
     for runtime in waits.runtimes.iter().filter(|_| !suspects.is_empty()) {
         let probe = |edge: &mut Edge| {
-            wakers.extend(edge.waker.take_if(|_| suspects.contains_key(&edge.by.id())))
+            wakers.extend(edge.waker.take_if(|_| suspects.contains_key(&edge.by.id())));
         };
         runtime.registry::<Monitor>().edges.for_each(probe);
     }
@@ -246,7 +246,7 @@ fn break_circles(
     confirmed: impl Fn(&RawTask) -> bool,
 ) {
     let seq = |task: &RawTask| {
-        task.body().queue().filter(|_| !task.load().has_started()).map(|it| it.seq())
+        task.body().queue().filter(|_| !task.load().has_started()).map(Queued::seq)
     };
     let can_fail = |task: &RawTask| {
         seq(task).is_some()
