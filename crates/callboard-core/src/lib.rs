@@ -12,7 +12,7 @@
 //   4. A task. A parent comes before its child, and a scope before either.
 //   5. Any other. Nothing is locked under one of these.
 //
-// None of the user's code runs under any of them, and nothing is woken under 2 to 5. A task's `Slot`
+// None of the user's code runs under any of them, and nothing is woken under 2 to 5. A task's `Payload`
 // is no exception: its lock only stands for the ownership that the state word has already decided.
 
 #![forbid(unsafe_code)]

@@ -14,7 +14,9 @@ use callboard_tests::{
     paused,
 };
 use futures::future::{join, join_all, pending, select};
-use tokio::time::{Instant, sleep, timeout};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tokio::time::{Instant, interval, sleep, timeout};
 
 type Hook = Option<Pin<Box<dyn Future<Output = Result<(), TaskError>> + Send>>>;
 
@@ -176,6 +178,37 @@ async fn a_wait_that_another_branch_can_end_is_no_circle() {
 }
 
 #[apply(paused)]
+async fn a_wait_beside_a_ticker_or_inside_a_combinator_is_no_circle() {
+    spawn_task(async {
+        let parent = context::current().unwrap();
+        let mut child = spawn_task(parent.ended());
+        let mut ticks = interval(SECOND / 20);
+        for _ in 0..200 {
+            select(&mut child, pin!(ticks.tick())).await;
+        }
+        let mut both = FuturesUnordered::from_iter([child.map(drop).boxed(), sleep(HOUR).boxed()]);
+        both.next().await;
+        let other = spawn_task(parent.ended());
+        timeout(HOUR, FuturesUnordered::from_iter([other.ended()]).next()).await.unwrap_err();
+    })
+    .await
+    .unwrap();
+}
+
+#[apply(paused)]
+async fn a_slot_whose_holder_will_give_up_its_wait_can_still_free_up() {
+    let (actor, ends) =
+        (ActorOptions::new().max_concurrency(2).spawn(Runner).unwrap(), Tray::new());
+    drop(actor.shared(async move { timeout(HOUR, ends.take().await).await }));
+    let outer = actor.shared(async move {
+        let inner = me().shared(async {});
+        ends.put(inner.ended());
+        inner.await
+    });
+    outer.await.unwrap().unwrap();
+}
+
+#[apply(paused)]
 async fn a_circle_is_found_behind_a_call_with_a_deadline() {
     let (actor, gate, start) = (spawn(Runner), Gate::new(), Instant::now());
     let outer = actor.exclusive(async move {
@@ -263,6 +296,10 @@ async fn a_streams_reader_that_calls_a_method_which_must_run_alone() {
     };
     read().await;
     spawn_task(read()).await.unwrap();
+    // With a call queued behind it, the reader is itself among the suspects.
+    let reader = spawn(Runner);
+    let (first, _) = (reader.exclusive(read()), reader.plain(|| ()));
+    first.await.unwrap();
 }
 
 #[apply(paused)]

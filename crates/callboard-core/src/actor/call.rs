@@ -13,7 +13,7 @@ use crate::task::background::Timing;
 use crate::task::create::NewTask;
 use crate::task::waits::Node;
 use crate::task::{
-    Body, BodyFuture, Outcome, Queued, RawTask, Slot, Task, TaskHandle, Traits, discard, erase,
+    Body, BodyFuture, Outcome, Payload, Queued, RawTask, Task, TaskHandle, Traits, discard, erase,
 };
 use crate::types::{Access, ActorLabel, Failure, Kind, Method, State, TaskState};
 use crate::util::sync::Mutex;
@@ -54,7 +54,7 @@ where
     let task = task.with_body(Call {
         ticket: Ticket::new(mailbox),
         method,
-        slot: Slot::new(body),
+        payload: Payload::new(body),
         original,
     });
     mailbox.submit(task.clone(), &task.body().ticket, descriptor, actor.call_options());
@@ -136,7 +136,7 @@ pub(super) fn has_retries_left(call: &RawTask) -> bool {
 struct Call<M, F, R, O> {
     ticket: Ticket,
     method: M,
-    slot: Slot<F, R>,
+    payload: Payload<F, R>,
     original: O,
 }
 
@@ -170,7 +170,7 @@ where
 
     fn begin(&self, state: &mut Option<State>) -> Option<BodyFuture> {
         let mut future = None;
-        self.slot.run(|body| {
+        self.payload.run(|body| {
             let body = body.or_else(|| self.original.copy())?;
             match body(Lent(state)) {
                 Begun::Now(value) => return Some(value),
@@ -183,17 +183,17 @@ where
 
     fn withdraw(&self) {
         self.ticket.home.withdraw((self.method)().lane, &self.ticket);
-        self.slot.discard_input();
+        self.payload.discard_input();
         self.original.discard();
     }
 
     fn discard_output(&self) {
-        self.slot.discard_output();
+        self.payload.discard_output();
     }
 
     fn inspect_err(&self, look: &mut dyn FnMut(&dyn Display)) {
         if let Some(inspect) = (self.method)().inspect_err {
-            self.slot.inspect_output(|value| inspect(value, look));
+            self.payload.inspect_output(|value| inspect(value, look));
         }
     }
 
@@ -224,11 +224,11 @@ where
     Self: Body,
 {
     fn take_output(&self) -> Option<R> {
-        self.slot.take_output()
+        self.payload.take_output()
     }
 
     fn set_output(&self, output: R) {
-        self.slot.set_output(output);
+        self.payload.set_output(output);
     }
 }
 

@@ -44,7 +44,7 @@ pub(super) fn begin_in_caller(
     }
 }
 
-/// Polls the calls of a mailbox that has counted this driver, until none wants a poll. Returns false
+/// Polls the calls of a mailbox whose `drivers` include this one, until none wants a poll. Returns false
 /// if Tokio's budget runs out first, and the driver is then still counted.
 pub(super) fn drive(mailbox: &Arc<Mailbox>) -> bool {
     let mut inner = mailbox.lock();
@@ -60,11 +60,11 @@ pub(super) fn drive(mailbox: &Arc<Mailbox>) -> bool {
             mailbox.unlock(inner);
             inner = poll(mailbox, &call, turn, speed);
         } else {
-            // Plain calls run one after another, so such a one takes this driver's place.
+            // A plain call counts as the actor's driver until it ends, so that the next waits for it.
             let is_driver = turn.method().kind == Kind::Plain;
             inner.drivers += u32::from(is_driver);
             mailbox.unlock(inner);
-            HandedOff::spawn(mailbox, (call, turn), is_driver);
+            HandedOff { mailbox: mailbox.clone(), turn: Some((call, turn)), is_driver }.spawn();
             inner = mailbox.lock();
         }
     }
@@ -120,9 +120,13 @@ pub(super) fn relieve(mailbox: &Arc<Mailbox>) {
         turns.push(take_work(&mut inner));
     }
     mailbox.unlock(inner);
-    for turn in turns {
-        HandedOff::spawn(mailbox, turn, false);
-    }
+    let is_plain = |it: &HandedOff| it.turn.iter().any(|it| it.1.method().kind == Kind::Plain);
+    let hand_off =
+        |turn| HandedOff { mailbox: mailbox.clone(), turn: Some(turn), is_driver: false };
+    let (plain, others): (Vec<_>, Vec<_>) = turns.into_iter().map(hand_off).partition(is_plain);
+    others.into_iter().for_each(HandedOff::spawn);
+    // In one Tokio task, which keeps their order.
+    mailbox.runtime().spawn(async move { plain.into_iter().for_each(|mut it| it.run()) });
 }
 
 /// Stands in for a counted driver that will never run, because the runtime is being dropped.
@@ -154,13 +158,12 @@ impl HandedOff {
     /// How many blocking calls one thread runs in a row. Others may be waiting for the thread.
     const IN_A_ROW: usize = 32;
 
-    fn spawn(mailbox: &Arc<Mailbox>, turn: (RawTask, Box<Turn>), is_driver: bool) {
-        let blocks = turn.1.blocks();
-        let mut this = Self { mailbox: mailbox.clone(), turn: Some(turn), is_driver };
-        if blocks {
-            mailbox.runtime().handle().spawn_blocking(move || this.run_blocking());
+    fn spawn(mut self) {
+        let runtime = self.mailbox.runtime().clone();
+        if self.turn.as_ref().is_some_and(|(_, turn)| turn.blocks()) {
+            runtime.handle().spawn_blocking(move || self.run_blocking());
         } else {
-            mailbox.runtime().handle().spawn(async move { this.run() });
+            runtime.handle().spawn(async move { self.run() });
         }
     }
 

@@ -138,7 +138,7 @@ impl Inner {
         self.queue.len() == 0 && self.slots.len() == 0
     }
 
-    /// Whether a state is ending that no call has any more, so that its stop hook may run.
+    /// Whether the actor's state is to go and no call is running, so that its stop hook may run.
     pub(super) fn can_retire(&self) -> bool {
         self.life.phase() == Phase::Retiring && self.slots.len() == 0
     }

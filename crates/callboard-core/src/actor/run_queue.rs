@@ -27,7 +27,7 @@ const LONGEST: usize = 32;
 type Local = (Weak<RuntimeContext>, Arc<RunQueue>);
 thread_cell!(static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) });
 
-/// Finds a driver for a mailbox that has counted one. It may have a queue of its `own`.
+/// Puts a mailbox in its `own` queue, or else this thread's. The caller has added one to its `drivers`.
 pub(super) fn schedule(mailbox: &Arc<Mailbox>, own: Option<&Arc<RunQueue>>) {
     let (runtime, push) = (mailbox.runtime(), |queue: &Arc<RunQueue>| queue.push(mailbox));
     if let Some(summons) = own.and_then(push).or_else(|| with_local(runtime, push)) {
@@ -143,7 +143,12 @@ struct Driver {
 impl Driver {
     fn poll(&mut self, cx: &Context<'_>) -> Poll<()> {
         let Self { queue, runtime, has_ended } = self;
-        queue.0.lock().coming -= 1;
+        let mut waiting = queue.0.lock();
+        if waiting.kept.as_ref().is_some_and(|kept| kept.will_wake(cx.waker())) {
+            return Poll::Pending;
+        }
+        waiting.coming -= 1;
+        drop(waiting);
         let threads = iter::from_fn(|| with_local(runtime, RunQueue::pop));
         for (mailbox, summons) in iter::from_fn(|| queue.pop()).chain(threads) {
             summons.deliver(runtime);
@@ -157,6 +162,9 @@ impl Driver {
         let mut waiting = queue.0.lock();
         *has_ended = !waiting.keeps_driver || waiting.kept.is_some();
         if *has_ended {
+            // The one that is coming may be held by a busy worker, so nothing more may count on it.
+            waiting.is_closed |= waiting.coming > 0 && !waiting.keeps_driver;
+            queue.summon(waiting, 2).deliver(runtime);
             return Poll::Ready(());
         }
         waiting.kept = Some(cx.waker().clone());

@@ -22,7 +22,7 @@ pub(super) struct Turn {
     state: Option<State>,
     /// What an atomic call is put back to.
     saved: Option<State>,
-    /// The slot's, once any call there has needed one.
+    /// The slot's waker, which is made on first use and then reused.
     waker: Option<Waker>,
 }
 
@@ -101,7 +101,7 @@ impl Turn {
         }
         let has_run = self.has_begun();
         self.run.reset();
-        // A share goes before the lock does, or a call that runs alone could find it still there.
+        // The state's `Arc` is dropped under the lock, since a `&mut self` call must find no clone of it.
         match self.method.lane {
             None => mem::swap(&mut self.state, &mut inner.state),
             Some(_) => self.state = None,

@@ -1,7 +1,6 @@
 //! An actor's part in the [wait graph](crate::task::waits).
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -12,7 +11,7 @@ use super::mailbox::Inner;
 use super::queue::LaneId;
 use super::{Mailbox, driver, winding};
 use crate::runtime::choices;
-use crate::task::waiters::awaited_through;
+use crate::task::waiters::Poller;
 use crate::task::waits::{Condition, Look, Monitor, Needs, Node, NodeKey, Watch};
 use crate::task::{Queued, RawTask};
 use crate::types::{Kind, Method, TaskId};
@@ -111,14 +110,14 @@ fn blocker_in(actor: &Arc<Mailbox>, inner: &Inner, lane: LaneId, seq: u64) -> No
     node(actor, awaited)
 }
 
-/// The handles that the owner of `waker` awaits, and that lead to a call which has been queued on
+/// The handles that `poller` awaits, and that lead to a call which has been queued on
 /// `actor` since the [real time](choices::real_nanos) `since`.
-pub(crate) fn awaited_by(actor: &Mailbox, waker: &Waker, since: u64) -> Vec<Node> {
+pub(crate) fn awaited_by(actor: &Mailbox, poller: &Poller, since: u64) -> Vec<Node> {
     /// So many of each line are looked at.
     const MOST: usize = 64;
     let queued: Vec<_> = actor.lock().queue.calls(MOST).cloned().collect();
     let later = queued.iter().filter(|call| Ticket::of_call(call).seq() > since);
-    later.filter_map(|call| awaited_through(call, waker)).map(Node::Task).collect()
+    later.filter_map(|call| poller.awaited(call)).map(Node::Task).collect()
 }
 
 /// What a mailbox keeps, so that the monitor watches it for as long as its calls hold each other up.

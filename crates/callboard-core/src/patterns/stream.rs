@@ -3,7 +3,7 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
 use futures_util::stream::FusedStream;
@@ -12,6 +12,7 @@ use tokio::task::coop;
 
 use crate::actor::{Mailbox, waits};
 use crate::runtime::choices;
+use crate::task::waiters::Poller;
 use crate::task::waits::{Condition, Needs, Node, NodeKey, reported};
 use crate::task::{CancelOnDrop, TaskHandle, context, impl_as_task};
 use crate::types::TaskError;
@@ -32,13 +33,12 @@ pub fn stream<T: Send + 'static>(
 }
 
 /// Who last asked for an item, and [when](choices::real_nanos).
-type LastRead = Mutex<Option<(Waker, u64)>>;
+type LastRead = Mutex<Option<(Poller, u64)>>;
 
 /// That the reader takes an item from a method of `actor`'s.
 ///
-/// The reader need not be a task, so it is known by its waker. It is taken to be held up by a call to
-/// that actor which it has made since its last read. One made before is evidently awaited beside the
-/// reading.
+/// The reader is taken to be held up by a call to that actor which it has made since its last read.
+/// One made before is evidently awaited beside the reading.
 struct Read {
     actor: Option<Arc<Mailbox>>,
     last_read: Arc<LastRead>,
@@ -181,7 +181,7 @@ impl<T> Stream for TaskStream<T> {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         if !self.call.handle().is_spent() {
             let _earlier =
-                self.last_read.lock().replace((cx.waker().clone(), choices::real_nanos()));
+                self.last_read.lock().replace((Poller::current(cx.waker()), choices::real_nanos()));
             // The emitter may outlive the call, in a task that it was given to.
             if self.call.handle().raw().has_ended() {
                 self.items.close();

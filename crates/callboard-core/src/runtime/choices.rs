@@ -36,14 +36,26 @@ pub(crate) fn real_nanos() -> u64 {
     u64::try_from(EPOCH.elapsed().as_nanos()).unwrap_or(u64::MAX)
 }
 
-/// Runs `code`, and returns by how much the OS's coarse clock moved meanwhile, if it did. That clock
-/// ticks every few milliseconds, and costs a fraction of what the exact one does.
+/// Runs `code`, and returns by how much the coarse clock moved meanwhile, if it did.
 #[inline(always)]
 pub(super) fn ticks_during<R>(code: impl FnOnce() -> R) -> (R, Option<Duration>) {
-    let before = coarsetime::Instant::now_without_cache_update();
+    let before = coarse_nanos();
     let result = code();
-    let after = coarsetime::Instant::now_without_cache_update();
-    (result, (after != before && !is_paused()).then(|| (after - before).into()))
+    let moved = coarse_nanos() - before;
+    (result, (moved > 0 && !is_paused()).then(|| Duration::from_nanos(moved)))
+}
+
+/// A clock that ticks every few milliseconds. Linux's costs a fraction of what the exact one does.
+#[cfg(target_os = "linux")]
+#[inline]
+fn coarse_nanos() -> u64 {
+    let now = nix::time::ClockId::CLOCK_MONOTONIC_COARSE.now().expect("Linux has this clock");
+    u64::try_from(Duration::from(now).as_nanos()).unwrap_or(u64::MAX)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn coarse_nanos() -> u64 {
+    real_nanos().next_multiple_of(4_000_000)
 }
 
 /// Whether Tokio's clock stands still while the real one moves.

@@ -9,8 +9,8 @@ use super::current::Code;
 use super::spawn::{Input, Job, Role, Spawned};
 use super::state::{Eviction, Snapshot};
 use super::{
-    AsTask, BodyFuture, CurrentTask, RawTask, Run, SharedHandle, Slot, TaskHandle, cancel, discard,
-    effects, end, run,
+    AsTask, BodyFuture, CurrentTask, Payload, RawTask, Run, SharedHandle, TaskHandle, cancel,
+    discard, effects, end, run,
 };
 use crate::types::{Failure, TaskError, TaskErrorKind};
 
@@ -61,8 +61,8 @@ where
     job.runtime().handle().clone().spawn(async move {
         let task = &job.task().clone();
         let body: &dyn Any = task.body();
-        let slot =
-            body.downcast_ref::<Spawned<Continuation<F>, U>>().expect("it was just made").slot();
+        let payload =
+            body.downcast_ref::<Spawned<Continuation<F>, U>>().expect("it was just made").payload();
         let result =
             poll_fn(|cx| poll_handle(task, &mut dependency, Snapshot::is_failing, cx)).await;
         discard(Some(dependency));
@@ -86,13 +86,13 @@ where
             CurrentTask::enter(task, Code::Sync, false, || f(value))
                 .inspect_err(|it| run::panicked(task, it))
         };
-        if let Some(Ok(mut inner)) = slot.take_input().zip(value).map(call) {
+        if let Some(Ok(mut inner)) = payload.take_input().zip(value).map(call) {
             let delegate = inner.task_ref();
             cancel::delegate(task, &delegate);
             if let Some(Ok(value)) =
                 poll_fn(|cx| poll_handle(task, &mut inner, Snapshot::is_evicted, cx)).await
             {
-                slot.set_output(value);
+                payload.set_output(value);
             }
             let outcome = delegate.raw().load();
             effects::run(task, outcome.has_succeeded());
@@ -112,7 +112,7 @@ struct Continuation<F>(F);
 
 impl<F: Send + 'static, U> Input<U> for Continuation<F> {
     /// The task is never run this way, since it waits before it starts.
-    fn begin(_: &Slot<Self, U>) -> Option<BodyFuture> {
+    fn begin(_: &Payload<Self, U>) -> Option<BodyFuture> {
         None
     }
 }

@@ -33,8 +33,8 @@ pub struct TaskHandle<T> {
     task: RawTask,
     /// Casts the body back to its type, and takes its value.
     take_output: fn(&dyn Any) -> Option<T>,
-    /// The [identity](CurrentTask::identity) of whoever made the call, until it is first polled. It
-    /// may begin in that one's poll and in no other's, whose task-locals it would see.
+    /// The [identity](CurrentTask::identity) of whoever made the call, until it is first polled. Only
+    /// that caller may begin the call in its poll, or the method would see a stranger's task-locals.
     caller: Option<NonZeroU32>,
     held_back: HeldBack,
     is_spent: bool,

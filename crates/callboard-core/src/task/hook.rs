@@ -5,7 +5,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::Poll;
 
 use super::current::Code;
 use super::waits::probe;
@@ -46,10 +46,8 @@ impl HookTask {
             if task.load().is_failing() {
                 return Poll::Ready(Err(Cause::new(task.error().into())));
             }
-            let counted = probe::waker_for(task, cx.waker());
-            let cx = &mut Context::from_waker(counted.as_ref().unwrap_or(cx.waker()));
-            let polled =
-                CurrentTask::enter(task, Code::Hook, false, || hook.get().as_mut().poll(cx));
+            let poll = || probe::poll(task, cx, |cx| hook.get().as_mut().poll(cx));
+            let polled = CurrentTask::enter(task, Code::Hook, false, poll);
             polled.map_err(Cause::from_panic)?.map_err(Cause::new)
         })
         .await

@@ -11,7 +11,7 @@
 //! | The id, and the body's [`Traits`] | Anybody. They never change. |
 //! | The [`state`] word | Anybody, through its transitions. |
 //! | The [`links`]: parent, children, waiters, cause and extras | Whoever holds the task's lock. |
-//! | The input, in the body's [`Slot`] | Whoever starts the task, or else whoever fails it. |
+//! | The input, in the body's [`Payload`] | Whoever starts the task, or else whoever fails it. |
 //! | The future | The task's one `Run`, which is polled by one thread at a time. |
 //! | The output | The `Run`, until the task has ended. Then the handle, or if that is gone, whoever is the later of the two. |
 //!
@@ -34,6 +34,7 @@ mod links;
 #[cfg(test)]
 mod models;
 mod options;
+mod payload;
 mod raw;
 mod reference;
 #[cfg(feature = "wire")]
@@ -42,7 +43,6 @@ mod run;
 mod scope;
 mod shared;
 pub(crate) mod shield;
-mod slot;
 pub(crate) mod snapshot;
 mod spawn;
 mod state;
@@ -65,10 +65,10 @@ pub use wait::{AsEnded, as_ended, wait};
 pub(crate) use current::CurrentTask;
 pub(crate) use discard::{Contained, contain, discard};
 pub(crate) use hook::HookTask;
+pub(crate) use payload::Payload;
 pub(crate) use raw::{Body, Outcome, Queued, RawTask, Task, Traits};
 pub(crate) use reference::{Sealed, impl_as_task};
 pub(crate) use run::{BodyFuture, Owner, Run, Step, erase};
 pub(crate) use scope::{Scope, Scoped};
-pub(crate) use slot::Slot;
 pub(crate) use spawn::{Spawns, spawn_fallible};
 pub(crate) use state::Eviction;

@@ -11,7 +11,7 @@ use std::task::Waker;
 
 use super::BodyFuture;
 use super::links::{CancelState, Extras, Links};
-use super::state::{Initial, Snapshot, State};
+use super::state::{Initial, Snapshot, StateWord};
 use super::waits::Node;
 use crate::runtime::RuntimeContext;
 use crate::types::{
@@ -24,7 +24,7 @@ pub(crate) type RawTask = Arc<Task<dyn Body>>;
 
 pub(crate) struct Task<B: ?Sized> {
     id: TaskId,
-    state: State,
+    state: StateWord,
     links: Mutex<Links>,
     body: B,
 }
@@ -125,7 +125,7 @@ pub(crate) trait Outcome<T>: Body + Sized {
 impl<B> Task<B> {
     #[inline(always)]
     pub(super) fn new(id: TaskId, initial: Initial, links: Links, body: B) -> Arc<Self> {
-        Arc::new(Self { id, state: State::new(initial), links: Mutex::new(links), body })
+        Arc::new(Self { id, state: StateWord::new(initial), links: Mutex::new(links), body })
     }
 }
 
@@ -151,7 +151,7 @@ impl<B: ?Sized> Task<B> {
     }
 
     #[inline]
-    pub(super) fn state(&self) -> &State {
+    pub(super) fn state(&self) -> &StateWord {
         &self.state
     }
 

@@ -93,14 +93,13 @@ impl Run {
         let (mut has_returned, mut panic) = (false, None);
         if is_first || !is_interrupted(task, traits) {
             let code = if traits.is_future { Code::Async } else { Code::Sync };
-            let counted = if is_first { None } else { probe::waker_for(task, cx.waker()) };
             let poll = || {
                 if is_first {
                     self.body = owner.begin(task);
                 }
                 has_returned = self.body.as_mut().is_none_or(|future| {
-                    let mut cx = Context::from_waker(counted.as_ref().unwrap_or(cx.waker()));
-                    future.as_mut().poll_into(task.body(), &mut cx).is_ready()
+                    probe::poll(task, cx, |cx| future.as_mut().poll_into(task.body(), cx))
+                        .is_ready()
                 });
             };
             panic = CurrentTask::enter(task, code, traits.shields, poll).err();
@@ -176,7 +175,7 @@ fn before_start(task: &RawTask) {
 
 /// Prepares a pending body to be woken. Returns false if it must be dropped instead.
 fn keeps_waiting(task: &RawTask, traits: Traits, is_first: bool, cx: &Context<'_>) -> bool {
-    // A cancel takes the waker, and one that the body outlives may be followed by another.
+    // A cancel uses up the waker. If the body outlives that cancel, the next needs a waker too.
     if is_first || task.load().is_failing() {
         wake_on_cancel(task, cx);
         limits::set_timer(task);
@@ -246,11 +245,10 @@ fn clean_up(
     cx: &mut Context<'_>,
 ) -> Step {
     wake_on_cancel(task, cx);
-    let counted = probe::waker_for(task, cx.waker());
-    let cx = &mut Context::from_waker(counted.as_ref().unwrap_or(cx.waker()));
     while let Some(mut cleanup) = current.take().or_else(|| effects::next_cleanup(task)) {
         if !task.load().skips_cleanups() {
-            match CurrentTask::enter(task, Code::Cleanup, true, || cleanup.as_mut().poll(cx)) {
+            let poll = || probe::poll(task, cx, |cx| cleanup.as_mut().poll(cx));
+            match CurrentTask::enter(task, Code::Cleanup, true, poll) {
                 Ok(Poll::Pending) => {
                     *current = Some(cleanup);
                     return Step::Pending;

@@ -9,7 +9,7 @@ use super::create::{NewTask, announce};
 use super::links::CancelState;
 use super::state::{Eviction, Stop};
 use super::{
-    Body, BodyFuture, CurrentTask, Outcome, RawTask, Run, Slot, Step, TaskHandle, TaskOptions,
+    Body, BodyFuture, CurrentTask, Outcome, Payload, RawTask, Run, Step, TaskHandle, TaskOptions,
     Traits, cancel, end, erase, limits,
 };
 use crate::runtime::{Registry, RuntimeContext};
@@ -262,20 +262,20 @@ impl Role {
 
 /// What a task that gives a `T` is spawned with.
 pub(super) trait Input<T>: Sized + Send + 'static {
-    fn begin(slot: &Slot<Self, T>) -> Option<BodyFuture>;
+    fn begin(payload: &Payload<Self, T>) -> Option<BodyFuture>;
 }
 
 impl<T: 'static> Input<T> for BodyFuture {
-    fn begin(slot: &Slot<Self, T>) -> Option<BodyFuture> {
-        slot.take_input()
+    fn begin(payload: &Payload<Self, T>) -> Option<BodyFuture> {
+        payload.take_input()
     }
 }
 
 struct Blocking<F>(F);
 
 impl<F: FnOnce() -> T + Send + 'static, T: 'static> Input<T> for Blocking<F> {
-    fn begin(slot: &Slot<Self, T>) -> Option<BodyFuture> {
-        slot.run(|f| f.map(|f| f.0()));
+    fn begin(payload: &Payload<Self, T>) -> Option<BodyFuture> {
+        payload.run(|f| f.map(|f| f.0()));
         None
     }
 }
@@ -285,16 +285,16 @@ pub(super) struct Spawned<I, T> {
     role: Role,
     runtime: Option<Arc<RuntimeContext>>,
     cancel: Mutex<CancelState>,
-    slot: Slot<I, T>,
+    payload: Payload<I, T>,
 }
 
 impl<I: 'static, T: 'static> Spawned<I, T> {
     fn new(role: Role, input: Option<I>, runtime: Option<Arc<RuntimeContext>>) -> Self {
-        Self { role, runtime, cancel: Mutex::default(), slot: Slot::new(input) }
+        Self { role, runtime, cancel: Mutex::default(), payload: Payload::new(input) }
     }
 
-    pub(super) fn slot(&self) -> &Slot<I, T> {
-        &self.slot
+    pub(super) fn payload(&self) -> &Payload<I, T> {
+        &self.payload
     }
 }
 
@@ -314,7 +314,7 @@ impl<I: Input<T>, T: Send + 'static> Body for Spawned<I, T> {
     }
 
     fn begin(&self, _: &mut Option<State>) -> Option<BodyFuture> {
-        I::begin(&self.slot)
+        I::begin(&self.payload)
     }
 
     fn waiting(&self) -> TaskState {
@@ -322,11 +322,11 @@ impl<I: Input<T>, T: Send + 'static> Body for Spawned<I, T> {
     }
 
     fn withdraw(&self) {
-        self.slot.discard_input();
+        self.payload.discard_input();
     }
 
     fn discard_output(&self) {
-        self.slot.discard_output();
+        self.payload.discard_output();
     }
 
     fn cancel_state(&self) -> Option<&Mutex<CancelState>> {
@@ -336,10 +336,10 @@ impl<I: Input<T>, T: Send + 'static> Body for Spawned<I, T> {
 
 impl<I: Input<T>, T: Send + 'static> Outcome<T> for Spawned<I, T> {
     fn take_output(&self) -> Option<T> {
-        self.slot.take_output()
+        self.payload.take_output()
     }
 
     fn set_output(&self, output: T) {
-        self.slot.set_output(output);
+        self.payload.set_output(output);
     }
 }

@@ -15,7 +15,7 @@
 //!    fails.
 //! 3. A task ends once, and whether it failed does not change afterwards.
 //!
-//! [`State::stop`] is called only under the task's lock, together with the writing of its cause. So
+//! [`StateWord::stop`] is called only under the task's lock, together with the writing of its cause. So
 //! whoever sees its effect and then takes the lock finds the cause. Every change is at least
 //! `AcqRel` and every load is `Acquire`: to see that a task has ended is to see all that it did.
 
@@ -277,9 +277,9 @@ impl Change {
 }
 
 #[derive(Debug)]
-pub(super) struct State(AtomicU64);
+pub(super) struct StateWord(AtomicU64);
 
-impl State {
+impl StateWord {
     /// A queued task, with its one handle.
     #[inline]
     pub(super) fn new(Initial(flags): Initial) -> Self {

@@ -9,6 +9,7 @@ use super::links::Links;
 use super::state::Snapshot;
 use super::waits::{self, Node, Wait};
 use super::{CurrentTask, RawTask, end, limits, tree};
+use crate::types::TaskId;
 use crate::util::sync::MutexGuard;
 
 /// Asks that the typed handle's poller be woken when the task ends, and returns its state.
@@ -32,7 +33,7 @@ pub(super) fn await_handle(task: &RawTask, waker: &Waker) -> Snapshot {
             task.has_ended().then(|| extras.wait.take())
         });
     } else if let Some(runtime) = task.body().runtime() {
-        // It may be a stream's reader.
+        // The waiter is no task, but it can still close a circle if it is the reader of a stream.
         waits::Monitor::note_change(runtime);
     }
     state
@@ -55,16 +56,35 @@ pub(super) fn probe_handle(task: &RawTask) {
     waiter.into_iter().for_each(Waker::wake);
 }
 
-/// The task whose handle the owner of `waker` awaits, among `task` and the ancestors that await it.
-pub(crate) fn awaited_through(task: &RawTask, waker: &Waker) -> Option<RawTask> {
-    let mut task = task.clone();
-    while task.load().is_awaited() {
-        if task.lock().waiter().as_ref().is_some_and(|it| it.will_wake(waker)) {
-            return Some(task);
-        }
-        task = tree::parent(&task).filter(|_| task.load().is_awaited_by_parent())?.raw().clone();
+/// Whoever is polling: a task, or else the owner of a waker.
+#[derive(Clone)]
+pub(crate) enum Poller {
+    Task(TaskId),
+    Other(Waker),
+}
+
+impl Poller {
+    pub(crate) fn current(waker: &Waker) -> Self {
+        CurrentTask::with(|task| Self::Task(task.id()))
+            .unwrap_or_else(|| Self::Other(waker.clone()))
     }
-    None
+
+    /// The task whose handle it awaits, among `task` and the ancestors that await that one.
+    pub(crate) fn awaited(&self, task: &RawTask) -> Option<RawTask> {
+        let mut task = task.clone();
+        while task.load().is_awaited() {
+            let parent = tree::parent(&task).filter(|_| task.load().is_awaited_by_parent());
+            let is_found = match self {
+                Self::Task(id) => parent.as_ref().is_some_and(|parent| parent.id() == *id),
+                Self::Other(own) => task.lock().waiter().iter().any(|it| it.will_wake(own)),
+            };
+            if is_found {
+                return Some(task);
+            }
+            task = parent?.raw().clone();
+        }
+        None
+    }
 }
 
 /// Wakes all who wait for a task that has ended, and drops what only a live task needs.

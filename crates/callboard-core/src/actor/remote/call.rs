@@ -13,7 +13,7 @@ use crate::runtime::RuntimeContext;
 use crate::task::create::NewTask;
 use crate::task::remote::{Away, Failed, Fault, Relay, Terms};
 use crate::task::{
-    Body, Outcome, Queued, RawTask, Slot, TaskHandle, TaskOptions, Traits, discard, end,
+    Body, Outcome, Payload, Queued, RawTask, TaskHandle, TaskOptions, Traits, discard, end,
 };
 use crate::types::{Method, TaskId, TaskState};
 
@@ -35,7 +35,7 @@ pub fn call<A, R: Send + 'static>(
         RemoteCall {
             ticket: Ticket::new(mailbox),
             method,
-            slot: Slot::new(arguments),
+            payload: Payload::new(arguments),
             detached: options.is_some_and(TaskOptions::is_detached),
             begun: AtomicBool::new(false),
         },
@@ -51,7 +51,7 @@ pub fn call<A, R: Send + 'static>(
 struct RemoteCall {
     ticket: Ticket,
     method: &'static Method,
-    slot: Slot<Parcel, Parcel>,
+    payload: Payload<Parcel, Parcel>,
     detached: bool,
     /// The actor's node has said that the body runs.
     begun: AtomicBool,
@@ -78,16 +78,16 @@ impl Body for RemoteCall {
 
     fn withdraw(&self) {
         self.ticket.home().withdraw(self.method.lane, &self.ticket);
-        self.slot.discard_input();
+        self.payload.discard_input();
     }
 
     fn discard_output(&self) {
-        self.slot.discard_output();
+        self.payload.discard_output();
     }
 
     fn inspect_err(&self, look: &mut dyn FnMut(&dyn Display)) {
         if let Some(inspect) = self.method.inspect_err {
-            self.slot.inspect_output(|value| inspect(&**value, look));
+            self.payload.inspect_output(|value| inspect(&**value, look));
         }
     }
 
@@ -114,11 +114,11 @@ impl Body for RemoteCall {
 
 impl<R: Send + 'static> Outcome<R> for RemoteCall {
     fn take_output(&self) -> Option<R> {
-        Some(*self.slot.take_output()?.downcast().expect("a result has its method's type"))
+        Some(*self.payload.take_output()?.downcast().expect("a result has its method's type"))
     }
 
     fn set_output(&self, output: R) {
-        self.slot.set_output(Box::new(output));
+        self.payload.set_output(Box::new(output));
     }
 }
 
@@ -172,8 +172,8 @@ impl Sent {
         drop(inner);
         let away = Away::start(call)?;
         // They are gone only if the call was evicted as it started.
-        let RemoteCall { slot, method, .. } = RemoteCall::of(call);
-        Some(Self { held, away, arguments: Contents(Some(slot.take_input()?)), method })
+        let RemoteCall { payload, method, .. } = RemoteCall::of(call);
+        Some(Self { held, away, arguments: Contents(Some(payload.take_input()?)), method })
     }
 
     fn body(&self) -> &RemoteCall {
@@ -219,12 +219,12 @@ impl Sent {
         if lingers {
             away.linger();
         }
-        let slot = &RemoteCall::of(away.raw()).slot;
+        let payload = &RemoteCall::of(away.raw()).payload;
         match outcome {
             Ok(value) => {
-                slot.set_output(value);
+                payload.set_output(value);
                 if !away.succeed() {
-                    slot.discard_output();
+                    payload.discard_output();
                 }
             }
             Err(mut failed) => {
@@ -252,9 +252,9 @@ impl Sent {
     fn requeue(self, may_have_run: bool) {
         let Self { mut held, away, mut arguments, .. } = self;
         let call = away.raw();
-        let RemoteCall { ticket, slot, begun, .. } = RemoteCall::of(call);
+        let RemoteCall { ticket, payload, begun, .. } = RemoteCall::of(call);
         begun.store(false, Relaxed);
-        slot.set_input(arguments.0.take());
+        payload.set_input(arguments.0.take());
         let ran = may_have_run || call.retries() > 0;
         away.recall(ran);
         if !call.load().has_started() {

@@ -63,10 +63,21 @@ impl Graph {
         graph
     }
 
-    /// Notes that a stuck task has been failed.
+    /// Notes that a task is not stuck after all.
     pub(super) fn release(&mut self, index: usize) {
-        self.vertices[index].surplus = -1;
-        self.free(vec![index]);
+        if self.is_stuck(index) {
+            self.vertices[index].surplus = -1;
+            self.free(vec![index]);
+        }
+    }
+
+    /// Notes that a task may go on as soon as any one of its waits is over.
+    pub(super) fn needs_only_one(&mut self, index: usize) {
+        if self.vertices[index].waits_for.iter().all(|&it| self.is_stuck(it)) {
+            self.vertices[index].surplus = self.vertices[index].surplus.min(0);
+        } else {
+            self.release(index);
+        }
     }
 
     /// Frees all that were stuck only because of those that are `freed`.
@@ -92,23 +103,13 @@ impl Graph {
     }
 
     /// The tasks that can never go on, each with its index.
-    pub(super) fn stuck(&self) -> impl Iterator<Item = (usize, &RawTask)> {
+    pub(super) fn stuck(&self) -> Vec<(usize, RawTask)> {
         let stuck = (0..self.vertices.len()).filter(|&index| self.is_stuck(index));
-        stuck.filter_map(|index| Some((index, self.vertices[index].node.task()?)))
-    }
-
-    /// How many clones of its waker a task has left with what it waits for and is stuck.
-    pub(super) fn stuck_wakers(&self, index: usize) -> usize {
-        let stuck = self.vertices[index].waits_for.iter().filter(|&&it| self.is_stuck(it));
-        let wakers = |&it: &usize| match &self.vertices[it].node {
-            Node::Task(_) => 1,
-            Node::Condition(condition) => condition.wakers(),
-        };
-        stuck.map(wakers).sum()
+        stuck.filter_map(|index| Some((index, self.vertices[index].node.task()?.clone()))).collect()
     }
 
     /// The tasks of the shortest circle through `start`, beginning with it.
-    pub(super) fn circle_from(&self, start: usize) -> Option<Vec<(usize, &RawTask)>> {
+    pub(super) fn circle_from(&self, start: usize) -> Option<Vec<&RawTask>> {
         let mut came_from = HashMap::new();
         let mut frontier = VecDeque::from_iter(self.is_stuck(start).then_some(start));
         while let Some(index) = frontier.pop_front() {
@@ -116,7 +117,7 @@ impl Graph {
                 if next == start {
                     let back = successors(Some(index), |index| came_from.get(index).copied());
                     let mut circle: Vec<_> =
-                        back.filter_map(|it| Some((it, self.vertices[it].node.task()?))).collect();
+                        back.filter_map(|it| self.vertices[it].node.task()).collect();
                     circle.reverse();
                     return Some(circle);
                 }

@@ -85,6 +85,10 @@ impl Node {
         }
     }
 
+    fn wakers(&self) -> usize {
+        if let Self::Condition(condition) = self { condition.wakers() } else { 1 }
+    }
+
     pub(crate) fn task(&self) -> Option<&RawTask> {
         if let Self::Task(task) = self { Some(task) } else { None }
     }
@@ -171,7 +175,8 @@ pub(super) fn note_change(task: &RawTask) {
 #[derive(Default)]
 pub(crate) struct Waits {
     runtimes: Vec<Arc<RuntimeContext>>,
-    reported: HashMap<TaskId, Vec<Node>>,
+    /// What each task waits for, and the address of the waker that it left.
+    reported: HashMap<TaskId, Vec<(Node, usize)>>,
 }
 
 impl Waits {
@@ -189,12 +194,14 @@ impl Waits {
         let is_awaited = |child: super::state::Snapshot| child.is_awaited_by_parent();
         let children =
             if state.is_parent() { tree::children(task, is_awaited) } else { Vec::new() };
-        let all =
-            children.into_iter().map(Node::Task).chain(self.reported_by(task).iter().cloned());
+        let all = children
+            .into_iter()
+            .map(Node::Task)
+            .chain(self.reported_by(task).iter().map(|it| it.0.clone()));
         Needs::all_of(all.filter(|node| !node.task().is_some_and(|task| task.has_ended())))
     }
 
-    fn reported_by(&mut self, task: &RawTask) -> &[Node] {
+    fn reported_by(&mut self, task: &RawTask) -> &[(Node, usize)] {
         task.body().runtime().into_iter().for_each(|runtime| _ = self.load(runtime));
         self.reported.get(&task.id()).map_or(&[], Vec::as_slice)
     }
@@ -205,11 +212,11 @@ impl Waits {
             return Vec::new();
         }
         self.runtimes.push(runtime.clone());
-        let live = Monitor::edges(runtime).into_iter().filter(|edge| edge.waker.is_some());
-        let note = |Edge { by, on, .. }| {
-            self.reported.entry(by.id()).or_default().push(on);
-            Node::Task(by)
+        let note = |Edge { by, on, waker }| {
+            let waker = probe::address(&waker?);
+            self.reported.entry(by.id()).or_default().push((on, waker));
+            Some(Node::Task(by))
         };
-        live.map(note).collect()
+        Monitor::edges(runtime).into_iter().filter_map(note).collect()
     }
 }

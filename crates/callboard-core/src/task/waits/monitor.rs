@@ -190,12 +190,14 @@ impl Monitor {
         let has_seeds = !seeds.is_empty() || !watches.is_empty();
         let mut graph =
             Graph::explore(&mut waits, if after.is_some() { seeds } else { Vec::new() });
-        if let Some(after) = after {
-            break_circles(runtime, &mut graph, &waits, |task| {
-                suspects.get(&task.id()).is_some_and(|it| it.1 >= after)
-            });
+        let stuck = graph.stuck();
+        for (index, task) in &stuck {
+            if suspects.get(&task.id()).zip(after).is_none_or(|(it, after)| it.1 < after) {
+                graph.release(*index);
+            }
         }
-        probe_stuck(&graph, &waits, &mut suspects);
+        break_circles(runtime, &mut graph, &mut waits);
+        probe_stuck(&stuck, &waits, &mut suspects);
         // Another runtime's changes do not wake this monitor.
         is_due |= !suspects.is_empty() || waits.runtimes.len() > 1;
 
@@ -208,7 +210,9 @@ impl Monitor {
         inner.suspects = Some(suspects);
         inner.rested = Some(Instant::now() + rest);
         drop(inner);
-        if is_due {
+        if runtime.is_dropped() {
+            self.end_all();
+        } else if is_due {
             Self::wake(runtime);
         } else if let Some(at) = times.into_iter().chain(graph.deadline()).min() {
             self.schedule(runtime, Some(at));
@@ -220,13 +224,12 @@ impl Monitor {
 
 /// Probes the waits of the stuck tasks, and makes those the suspects. A wait thus counts only up to
 /// the latest probe that it has answered.
-fn probe_stuck(graph: &Graph, waits: &Waits, suspects: &mut Suspects) {
+fn probe_stuck(stuck: &[(usize, RawTask)], waits: &Waits, suspects: &mut Suspects) {
     let now = Instant::now();
     let since = |task: &RawTask| suspects.get(&task.id()).map_or(now, |&(since, _)| since);
-    *suspects =
-        graph.stuck().map(|(_, task)| (task.id(), (since(task), now - since(task)))).collect();
-    graph.stuck().for_each(|(_, task)| task.state().note_probed());
-    graph.stuck().for_each(|(_, task)| waiters::probe_handle(task));
+    *suspects = stuck.iter().map(|(_, it)| (it.id(), (since(it), now - since(it)))).collect();
+    stuck.iter().for_each(|(_, task)| task.state().note_probed());
+    stuck.iter().for_each(|(_, task)| waiters::probe_handle(task));
     let mut wakers = Vec::new();
     for runtime in waits.runtimes.iter().filter(|_| !suspects.is_empty()) {
         let probe = |edge: &mut Edge| {
@@ -237,64 +240,57 @@ fn probe_stuck(graph: &Graph, waits: &Waits, suspects: &mut Suspects) {
     wakers.into_iter().for_each(Waker::wake);
 }
 
-/// Fails one task in each circle whose tasks are all `confirmed`: its youngest queued call, which
-/// loses no work, or else a task with a reported wait. Every runtime's monitor chooses the same.
-fn break_circles(
-    runtime: &RuntimeContext,
-    graph: &mut Graph,
-    waits: &Waits,
-    confirmed: impl Fn(&RawTask) -> bool,
-) {
-    let seq = |task: &RawTask| {
-        task.body().queue().filter(|_| !task.load().has_started()).map(Queued::seq)
-    };
-    let can_fail = |task: &RawTask| {
-        seq(task).is_some()
-            || waits.reported.contains_key(&task.id()) && !task.load().skips_cleanups()
-    };
-    let victims = graph.stuck().filter(|(_, task)| confirmed(task) && can_fail(task));
-    let mut victims: Vec<_> = victims.map(|(index, task)| (index, task.clone())).collect();
-    victims.sort_by_cached_key(|(_, task)| Reverse((seq(task), task.id())));
-
-    for &(index, ref victim) in &victims {
-        let Some(circle) = graph.circle_from(index) else { continue };
-        // A wait on a handle is taken at its word, if no running task is to pay for it.
-        let is_certain = |&(index, task): &(usize, &RawTask)| {
-            let reported = waits.reported.get(&task.id()).map_or(&[][..], Vec::as_slice);
-            let is_plain = seq(victim).is_some() && reported.iter().all(|it| it.task().is_some());
-            let can_select = task.load().has_started() && task.body().traits().is_future;
-            let known_wakers = || reported.len() + graph.stuck_wakers(index);
-            confirmed(task) && (is_plain || !can_select || probe::clones(task) == known_wakers())
-        };
-        if !circle.iter().all(is_certain) {
-            continue;
-        }
-        let circle: Vec<_> = circle.into_iter().map(|(_, task)| task).collect();
-        let path: Vec<_> = circle.iter().chain(&circle[..1]).map(ToString::to_string).collect();
-        let detail = format!("each waits for the next: {}", path.join(" -> "));
-        tracing::error!(
-            "a deadlock was broken by failing its first task, where {}",
-            OneLine(&detail)
-        );
-        if runtime.recorder().keeps_history() {
-            let info = |task: &&RawTask| {
-                snapshot::info(task, task.body().queue().map(|it| it.callee().id))
-            };
-            let deadlock =
-                Deadlock { at: Instant::now(), circle: circle.iter().filter_map(info).collect() };
-            runtime.recorder().incidents().add_deadlock(deadlock);
-        }
-        let failure = Failure::new(TaskErrorKind::Deadlock, detail);
-        if seq(victim).is_some() {
-            end::reject(victim, &failure);
-        } else {
-            // If it was failing already, it may be a cleanup that waits.
-            let run_cleanups = !victim.load().is_failing() && !victim.load().is_committed();
-            cancel::evict_all(
-                [(victim.clone(), Eviction { run_cleanups, ..Eviction::FINAL })],
-                &failure,
-            );
-        }
-        graph.release(index);
+/// Fails one task in each circle: its youngest queued call, which loses no work, or else a task with a
+/// reported wait. Every runtime's monitor chooses the same.
+fn break_circles(runtime: &RuntimeContext, graph: &mut Graph, waits: &mut Waits) {
+    // Waits on handles are taken at their word, for as long as only a queued call is to pay.
+    doubt(graph, waits, |reported| reported.iter().any(|(node, _)| node.task().is_none()));
+    let seq = |task: &RawTask| task.body().queue().map(Queued::seq);
+    let mut queued = graph.stuck();
+    queued.retain(|(_, task)| !task.load().has_started());
+    queued.sort_by_cached_key(|(_, task)| Reverse((seq(task), task.id())));
+    for (index, call) in queued {
+        report(runtime, graph, index).inspect(|failure| end::reject(&call, failure));
     }
+
+    doubt(graph, waits, |_| true);
+    let mut running = graph.stuck();
+    running.retain(|(_, it)| !waits.reported_by(it).is_empty() && !it.load().skips_cleanups());
+    running.sort_by_key(|(_, task)| Reverse(task.id()));
+    for (index, task) in running {
+        if let Some(failure) = report(runtime, graph, index) {
+            // If it was failing already, it may be a cleanup that waits.
+            let run_cleanups = !task.load().is_failing() && !task.load().is_committed();
+            cancel::evict_all([(task, Eviction { run_cleanups, ..Eviction::FINAL })], &failure);
+        }
+    }
+}
+
+/// Allows for a `select!` in each stuck task whose reported waits pass `test`.
+fn doubt(graph: &mut Graph, waits: &mut Waits, test: fn(&[(Node, usize)]) -> bool) {
+    for (index, task) in graph.stuck() {
+        let reported = waits.reported_by(&task);
+        if task.load().has_started() && task.body().traits().is_future && test(reported) {
+            if probe::only_waits(&task, reported) {
+                graph.needs_only_one(index);
+            } else {
+                graph.release(index);
+            }
+        }
+    }
+}
+
+/// If the task at `index` is in a circle, reports that and returns what the task is to fail with.
+fn report(runtime: &RuntimeContext, graph: &mut Graph, index: usize) -> Option<Arc<Failure>> {
+    let circle = graph.circle_from(index)?;
+    let path: Vec<_> = circle.iter().chain(&circle[..1]).map(ToString::to_string).collect();
+    let detail = format!("each waits for the next: {}", path.join(" -> "));
+    tracing::error!("a deadlock was broken by failing its first task, where {}", OneLine(&detail));
+    if runtime.recorder().keeps_history() {
+        let info = |it: &RawTask| snapshot::info(it, it.body().queue().map(|it| it.callee().id));
+        let circle = circle.into_iter().filter_map(info).collect();
+        runtime.recorder().incidents().add_deadlock(Deadlock { at: Instant::now(), circle });
+    }
+    graph.release(index);
+    Some(Failure::new(TaskErrorKind::Deadlock, detail))
 }

@@ -5,9 +5,9 @@ use std::mem;
 use super::discard;
 use crate::util::sync::Mutex;
 
-/// The state word decides who may use a slot, so its lock is all but never contended. That is why a
+/// The state word decides who may use it, so its lock is all but never contended. That is why a
 /// body can [`run`](Self::run) with the lock held: the only other comer, an eviction, does not wait.
-pub(crate) struct Slot<I, T>(Mutex<Stage<I, T>>);
+pub(crate) struct Payload<I, T>(Mutex<Stage<I, T>>);
 
 enum Stage<I, T> {
     Input(I),
@@ -15,7 +15,7 @@ enum Stage<I, T> {
     Output(T),
 }
 
-impl<I: 'static, T: 'static> Slot<I, T> {
+impl<I: 'static, T: 'static> Payload<I, T> {
     #[inline]
     pub(crate) fn new(input: Option<I>) -> Self {
         Self(Mutex::new(if let Some(input) = input { Stage::Input(input) } else { Stage::Empty }))
