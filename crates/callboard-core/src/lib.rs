@@ -38,9 +38,10 @@ pub use patterns::{
     SupervisorError, TaskStream, Timer, Topic, Watch,
 };
 pub use system::{ShutdownReport, System};
+pub use task::cancel::{Cancel, CancelError, cancel, cancel_with};
 pub use task::{
-    AsEnded, AsTask, Cancel, CancelError, CancelOnDrop, Dependency, SharedHandle, TaskHandle,
-    TaskOptions, TaskRef, after, as_ended, cancel, cancel_with, spawn_blocking, spawn_task, wait,
+    AsEnded, AsTask, CancelOnDrop, Dependency, SharedHandle, TaskHandle, TaskOptions, TaskRef,
+    after, as_ended, spawn_blocking, spawn_task, wait,
 };
 #[doc(no_inline)]
 pub use tokio_util::sync::CancellationToken;

@@ -53,7 +53,6 @@ pub(crate) mod waiters;
 pub(crate) mod waits;
 
 pub use after::{Dependency, after};
-pub use cancel::{Cancel, CancelError, cancel, cancel_with};
 pub use cancel_on_drop::CancelOnDrop;
 pub use handle::TaskHandle;
 pub use options::TaskOptions;

@@ -8,8 +8,9 @@ use std::task::{Context, Wake, Waker};
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use loom::thread;
 
+use super::cancel::cancel;
 use super::create::{self, NewTask};
-use super::{Body, Outcome, RawTask, Run, Task, TaskHandle, TaskRef, Traits, cancel, run, tree};
+use super::{Body, Outcome, RawTask, Run, Task, TaskHandle, TaskRef, Traits, run, tree};
 use crate::runtime::RuntimeContext;
 use crate::types::TaskState;
 

@@ -7,7 +7,7 @@ use std::task::{Poll, Waker};
 use super::subject::{Journal, SubjectRef};
 use super::{beside, model, now, poll};
 use crate::actor::ActorOptions;
-use crate::task::cancel;
+use crate::task::cancel::cancel;
 use crate::types::{TaskErrorKind, TaskState};
 
 /// Whether it is open, and who waits for that. Loom does not see its lock.

@@ -6,7 +6,8 @@ use std::sync::mpsc;
 use super::subject::SubjectRef;
 use super::{beside, model, now, poll};
 use crate::actor::ActorOptions;
-use crate::task::{cancel, spawn_task};
+use crate::task::cancel::cancel;
+use crate::task::spawn_task;
 use crate::types::{ExitReason, TaskErrorKind, TaskState};
 
 #[test]

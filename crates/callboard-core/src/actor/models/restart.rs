@@ -6,7 +6,8 @@ use std::panic::resume_unwind;
 use super::subject::{Journal, RETRIED, SHIELDED, SubjectRef};
 use super::{Workers, beside, model, now};
 use crate::actor::ActorOptions;
-use crate::task::{TaskHandle, cancel};
+use crate::task::TaskHandle;
+use crate::task::cancel::cancel;
 use crate::types::TaskErrorKind::{ActorDied, Cancelled, Panicked};
 use crate::types::{Method, TaskState};
 
