@@ -206,7 +206,7 @@ async fn the_wait_before_the_alarm_is_a_setting() {
     }
 }
 
-/// Two actors call each other `gap` apart, so that each has a watchdog on the same circle.
+/// Two actors call each other `gap` apart, so that the circle can be found from either one's queue.
 async fn assert_mutual_calls_are_found(gap: Duration) {
     let (left, right, gate) = (spawn(Runner), spawn(Runner), Gate::new());
     let calls = [(&left, right.clone(), Duration::ZERO), (&right, left.clone(), gap)].map(

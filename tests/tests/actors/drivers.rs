@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::{Arc, Barrier, mpsc};
 
-use callboard::{ActorOptions, TaskHandle, spawn};
+use callboard::{ActorOptions, TaskHandle, spawn, wait};
 use callboard_tests::{
     Gate, Journal, Runner, RunnerRef, SECOND, Scheduler, apply, both_schedulers, forever,
     no_runtime, paused, until, yield_times,
@@ -124,8 +124,8 @@ fn a_call_that_blocks_in_place_holds_up_no_other_actor() {
         let (first, second) = (spawn(Runner), spawn(Runner));
         for _ in 0..200 {
             let second = second.clone();
-            let wait = move || tokio::task::block_in_place(|| second.plain(|| ()).blocking_get());
-            first.plain(wait).await.unwrap().unwrap();
+            let block = move || tokio::task::block_in_place(|| second.plain(|| ()).blocking_get());
+            first.plain(block).await.unwrap().unwrap();
             // So that the method is taken for a short one, as far as it can be.
             try_join_all((0..20).map(|_| first.plain(|| ()))).await.unwrap();
         }
@@ -147,10 +147,10 @@ fn a_short_method_that_turns_slow_holds_up_no_other_actor_while_a_worker_is_idle
 }
 
 #[apply(both_schedulers)]
-async fn plain_calls_that_may_overlap_run_one_after_another() {
+async fn plain_calls_that_nobody_awaits_run_one_after_another() {
     let (actor, journal) = (spawn(Runner), Journal::new());
     let note = |number: u32| actor.plain_shared(move || journal.record(number.to_string()));
-    try_join_all((0..10).map(note)).await.unwrap();
+    wait((0..10).map(note).collect(), 10, None).await;
     assert_eq!(journal.entries().concat(), "0123456789");
 }
 

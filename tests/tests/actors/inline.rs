@@ -9,10 +9,10 @@ use callboard::{
     ActorOptions, TaskHandle, TaskOptions, TaskState, cancel, context, spawn, spawn_task,
 };
 use callboard_tests::{
-    Gate, HOUR, Journal, Runner, RunnerRef, SECOND, Scheduler, Serial, Tray, apply, crash, forever,
-    kind, no_runtime, now, paused, settle,
+    Gate, HOUR, Journal, Logs, Runner, RunnerRef, SECOND, Scheduler, Serial, Tray, apply, crash,
+    forever, kind, no_runtime, now, paused, settle,
 };
-use tokio::task::yield_now;
+use tokio::task::{block_in_place, yield_now};
 
 tokio::task_local!(static CALLER: ());
 
@@ -127,6 +127,37 @@ async fn a_caller_that_is_dropped_leaves_its_call_running() {
     assert_eq!(journal.entries(), ["began in its caller: true"]);
     gate.open();
     journal.recorded("ended").await;
+}
+
+#[apply(paused)]
+async fn every_poll_has_the_same_spans_and_the_caller_gets_its_own_back() {
+    let (logs, actor) = (Logs::capture(), idle(ActorOptions::new()).await);
+    let caller = spawn_task(CALLER.scope((), async move {
+        let call = actor.exclusive(async {
+            tracing::info!(inline = sees_caller());
+            yield_now().await;
+            tracing::info!(inline = sees_caller());
+        });
+        call.await.unwrap();
+        tracing::info!("after");
+    }));
+    caller.await.unwrap();
+    let [first, later, after] = logs.lines().try_into().unwrap();
+    assert!(first.text.contains("true") && later.text.contains("false"));
+    assert_eq!((first.scope.len(), &first.scope), (2, &later.scope));
+    assert_eq!(after.scope, first.scope[..1]);
+}
+
+#[apply(no_runtime)]
+fn it_never_happens_in_another_runtime_that_its_caller_blocks_on() {
+    let runtime = Scheduler::MultiThread.runtime();
+    let caller = runtime.spawn(async {
+        let actor = idle(ActorOptions::new()).await;
+        while !runs_inline(actor.plain(sees_caller)).await {}
+        let elsewhere = || Scheduler::CurrentThread.runtime();
+        block_in_place(|| elsewhere().block_on(runs_inline(actor.plain(sees_caller))))
+    });
+    assert!(!runtime.block_on(caller).unwrap());
 }
 
 #[apply(paused)]

@@ -3,8 +3,8 @@
 use callboard::TaskErrorKind::{Cancelled, Panicked};
 use callboard::{ActorOptions, TaskHandle, TaskOptions, cancel, context, spawn_task};
 use callboard_tests::{
-    Gate, Host, Runner, Scheduler, Tray, apply, assert_mentions, both_schedulers, crash, forever,
-    kind,
+    DropProbe, Gate, Host, Runner, Scheduler, Tray, apply, assert_mentions, both_schedulers, crash,
+    forever, kind,
 };
 
 #[apply(both_schedulers)]
@@ -57,4 +57,17 @@ fn a_cancelled_body_that_blocks_on_a_handle_gets_its_result() {
         cancel(&task, true);
         assert_eq!((seen.take().await, kind(task.await)), (Cancelled, Cancelled));
     });
+}
+
+#[apply(both_schedulers)]
+async fn what_a_destructor_submits_during_a_panic_is_spared() {
+    let (gate, spared) = (Gate::new(), Tray::new());
+    let guard = DropProbe::new(move || spared.put(spawn_task(gate.pass())));
+    let task = spawn_task(async move {
+        let _guard = guard;
+        crash();
+    });
+    assert_eq!(kind(task.await), Panicked);
+    gate.open();
+    spared.take().await.await.unwrap();
 }

@@ -192,3 +192,23 @@ async fn a_pool_whose_supervisor_never_starts_ends_with_it() {
     }
     assert_eq!(pool.join().await, ExitReason::Stopped);
 }
+
+#[apply(paused)]
+async fn a_member_that_stops_as_it_starts_is_not_replaced_without_a_pause() {
+    struct Quitter(Journal);
+
+    #[callboard::actor]
+    impl Quitter {
+        #[on_start]
+        fn start(&self) {
+            self.0.record("start");
+            callboard::context::myself::<Self>().unwrap().stop();
+        }
+    }
+
+    let journal = Journal::new();
+    let build = move || ready(Ok::<_, &str>(Quitter(journal)));
+    let _pool = ActorOptions::new().spawn_pool(1, build).unwrap();
+    sleep(SECOND).await;
+    assert!((2..=101).contains(&journal.count("start")), "{}", journal.count("start"));
+}

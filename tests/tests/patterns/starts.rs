@@ -193,3 +193,18 @@ async fn a_supervisor_that_a_start_started_ends_with_it() {
     crash_three_times(&owner).await;
     assert_eq!((journal.count("start"), journal.count("stop")), (4, 3));
 }
+
+#[apply(paused)]
+async fn a_watch_that_a_start_sets_on_its_own_actor_tells_of_the_end() {
+    let journal = Journal::new();
+    let watcher = worker(journal);
+    let told = watcher.clone();
+    let owner = owner(Journal::new(), move |me| {
+        told.watch(&me, |it, _| it.note("ended"));
+        ready(())
+    });
+    owner.ready().await.unwrap();
+    owner.stop();
+    sleep(HOUR).await;
+    assert_eq!(journal.count("ended"), 1);
+}

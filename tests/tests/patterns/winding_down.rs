@@ -1,8 +1,8 @@
-//! An actor that is ending still gets the errands that its accepted calls wait for.
+//! An actor that is ending still gets the ticks and messages that its accepted calls wait for.
 
 use std::time::Duration;
 
-use callboard::{ExitReason, System, Topic, spawn, spawn_task};
+use callboard::{ActorOptions, ExitReason, System, Topic, spawn, spawn_task};
 use callboard_tests::{HOUR, Runner, SECOND, apply, forever, paused, settle};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -77,7 +77,7 @@ async fn an_actor_with_no_reference_ends_while_a_message_waits_for_a_tick() {
 }
 
 #[apply(paused)]
-async fn a_late_errand_cannot_keep_the_actor_from_ending() {
+async fn a_late_tick_cannot_keep_the_actor_from_ending() {
     let (start, log) = (Instant::now(), spawn(Log::default()));
     log.call_every(SECOND, LogRef::hang);
     let write = log.write();
@@ -99,4 +99,14 @@ async fn a_shutdown_loses_no_call_that_waits_for_a_tick() {
     assert_eq!(report.to_string(), "tasks cancelled: 0, abandoned: 0");
     first.await.unwrap();
     later.await.unwrap().unwrap();
+}
+
+#[apply(paused)]
+async fn a_late_tick_gets_into_a_full_mailbox() {
+    let log = ActorOptions::new().max_pending_calls(1).spawn(Log::default()).unwrap();
+    log.call_every(SECOND, LogRef::flush);
+    let write = log.write();
+    let _place = log.reserve().await.unwrap();
+    log.stop();
+    timeout(HOUR, write).await.unwrap().unwrap();
 }

@@ -1,7 +1,7 @@
 //! Supervisors and watches.
 
+mod background;
 mod children;
-mod errands;
 mod limits;
 mod member;
 mod nesting;

@@ -138,7 +138,7 @@ pub(super) fn finish(actor: &Arc<Mailbox>) {
     let own_queue = actor.change(|inner| {
         inner.slots.clear();
         inner.life.end();
-        inner.own_queue.take()
+        inner.drivers.take_own_queue()
     });
     own_queue.inspect(|queue| queue.close());
 }

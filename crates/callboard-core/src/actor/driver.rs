@@ -16,11 +16,49 @@ use tokio::task::coop;
 
 use super::call::method_of;
 use super::mailbox::{Inner, Locked};
+use super::run_queue::{self, RunQueue};
 use super::turn::Turn;
 use super::{Mailbox, control};
 use crate::runtime::{Speed, budget};
 use crate::task::RawTask;
 use crate::types::{ExitReason, Kind, Method};
+
+/// What a mailbox knows of its drivers.
+#[derive(Default)]
+pub(super) struct Drivers {
+    /// How many will look at the mailbox again.
+    count: u32,
+    /// Which kind of turn the next one takes, if it has the choice.
+    prefers_ready: bool,
+    own_queue: Option<Arc<RunQueue>>,
+}
+
+impl Drivers {
+    /// For a pool or a proxy, whose calls somebody else always takes.
+    pub(super) fn never_needed() -> Self {
+        Self { count: 1, ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn is_none(&self) -> bool {
+        self.count == 0
+    }
+
+    pub(super) fn take_own_queue(&mut self) -> Option<Arc<RunQueue>> {
+        self.own_queue.take()
+    }
+}
+
+/// Unlocks a mailbox that has work and no driver, and sends for one.
+#[inline(never)]
+pub(super) fn summon(mailbox: &Arc<Mailbox>, mut inner: Locked<'_>) {
+    let Drivers { count, own_queue, .. } = &mut inner.drivers;
+    *count += 1;
+    let own = || own_queue.get_or_insert_with(RunQueue::of_one_actor).clone();
+    let own = (!mailbox.settings().inline).then(own);
+    drop(inner);
+    run_queue::schedule(mailbox, own.as_ref());
+}
 
 /// Gives `call` its first poll on this thread, which spares two trips through Tokio's scheduler. A
 /// driver was summoned for it all the same, and will find it gone.
@@ -44,11 +82,11 @@ pub(super) fn begin_in_caller(
     }
 }
 
-/// Polls the calls of a mailbox whose `drivers` include this one, until none wants a poll. Returns false
+/// Polls the calls of a mailbox that has counted this driver among its [`Drivers`], until none wants a poll. Returns false
 /// if Tokio's budget runs out first, and the driver is then still counted.
 pub(super) fn drive(mailbox: &Arc<Mailbox>) -> bool {
     let mut inner = mailbox.lock();
-    while inner.drivers == 1 && inner.has_work() {
+    while inner.drivers.count == 1 && inner.has_work() {
         // With no budget, a call would only be put off at its first await.
         if !(budget::take_step() && coop::has_budget_remaining()) {
             mailbox.unlock(inner);
@@ -62,13 +100,13 @@ pub(super) fn drive(mailbox: &Arc<Mailbox>) -> bool {
         } else {
             // A plain call counts as the actor's driver until it ends, so that the next waits for it.
             let is_driver = turn.method().kind == Kind::Plain;
-            inner.drivers += u32::from(is_driver);
+            inner.drivers.count += u32::from(is_driver);
             mailbox.unlock(inner);
             HandedOff { mailbox: mailbox.clone(), turn: Some((call, turn)), is_driver }.spawn();
             inner = mailbox.lock();
         }
     }
-    inner.drivers -= 1;
+    inner.drivers.count -= 1;
     inner.shrink();
     mailbox.unlock(inner);
     true
@@ -96,8 +134,8 @@ fn speed_of<'a>(mailbox: &'a Mailbox, turn: &Turn) -> &'a Speed {
 fn take_work(inner: &mut Inner) -> (RawTask, Box<Turn>) {
     let next = inner.next();
     if inner.slots.has_ready() {
-        inner.prefers_ready = !inner.prefers_ready;
-        if (next.is_none() || inner.prefers_ready)
+        inner.drivers.prefers_ready = !inner.drivers.prefers_ready;
+        if (next.is_none() || inner.drivers.prefers_ready)
             && let Some(ready) = inner.slots.take_ready()
         {
             return ready;
@@ -126,7 +164,11 @@ pub(super) fn relieve(mailbox: &Arc<Mailbox>) {
     let (plain, others): (Vec<_>, Vec<_>) = turns.into_iter().map(hand_off).partition(is_plain);
     others.into_iter().for_each(HandedOff::spawn);
     // In one Tokio task, which keeps their order.
-    mailbox.runtime().spawn(async move { plain.into_iter().for_each(|mut it| it.run()) });
+    mailbox.runtime().spawn(async move {
+        for mut it in plain {
+            it.run();
+        }
+    });
 }
 
 /// Stands in for a counted driver that will never run, because the runtime is being dropped.
@@ -141,7 +183,7 @@ pub(super) fn abandon(mailbox: Arc<Mailbox>) {
             let step = turn.poll(&mailbox, &call);
             inner = turn.give_back(&mailbox, &call, step);
         }
-        inner.drivers -= 1;
+        inner.drivers.count -= 1;
         mailbox.unlock(inner);
     });
 }
@@ -171,7 +213,7 @@ impl HandedOff {
         if let Some((call, turn)) = self.turn.take() {
             let speed = speed_of(&self.mailbox, &turn);
             let mut inner = poll(&self.mailbox, &call, turn, speed);
-            inner.drivers -= u32::from(self.is_driver);
+            inner.drivers.count -= u32::from(self.is_driver);
             inner.shrink();
             self.mailbox.unlock(inner);
         }

@@ -36,6 +36,29 @@ pub(super) struct Lifecycle {
     next: Next,
 }
 
+/// What a mailbox keeps of its lifecycle.
+pub(super) struct Standby {
+    /// Whether a [`Lifecycle`] exists. Between those, its `plan` is kept here.
+    is_active: bool,
+    plan: Option<Box<Plan>>,
+    /// The hook that it is running, or the actor that it waits for.
+    needs: Option<Box<Node>>,
+}
+
+impl Standby {
+    pub(super) fn new(is_active: bool) -> Self {
+        Self { is_active, plan: None, needs: None }
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        self.is_active
+    }
+
+    pub(super) fn needs(&self) -> Option<Node> {
+        self.needs.as_deref().cloned()
+    }
+}
+
 /// What a lifecycle does next, or what dropping it means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Next {
@@ -54,8 +77,8 @@ impl Lifecycle {
     }
 
     pub(super) fn resume(mailbox: &Arc<Mailbox>, inner: &mut Inner) -> Self {
-        inner.has_lifecycle = true;
-        Self { mailbox: mailbox.clone(), plan: inner.plan.take(), next: Next::Retire }
+        inner.standby.is_active = true;
+        Self { mailbox: mailbox.clone(), plan: inner.standby.plan.take(), next: Next::Retire }
     }
 
     pub(super) fn mailbox(&self) -> &Arc<Mailbox> {
@@ -145,7 +168,8 @@ impl Lifecycle {
                 inner.life.drained();
             }
             if !inner.can_retire() {
-                (inner.has_lifecycle, inner.plan, *next) = (false, plan.take(), Next::Rest);
+                (inner.standby.is_active, inner.standby.plan, *next) =
+                    (false, plan.take(), Next::Rest);
             }
             inner.can_retire().then(|| (inner.state.take(), inner.life.take_stop_reason()))
         });
@@ -182,8 +206,8 @@ impl Drop for Lifecycle {
         discard(self.plan.take());
         // While a call still holds a slot, the end is left to the lifecycle that that will resume.
         let mut inner = self.mailbox.lock();
-        inner.has_lifecycle = inner.slots.len() == 0;
-        let is_over = inner.has_lifecycle;
+        inner.standby.is_active = inner.slots.len() == 0;
+        let is_over = inner.standby.is_active;
         drop(inner);
         if is_over {
             control::finish(&self.mailbox);
@@ -319,14 +343,14 @@ struct Needed<'a>(&'a Mailbox);
 
 impl<'a> Needed<'a> {
     fn new(mailbox: &'a Arc<Mailbox>, node: Node) -> Self {
-        mailbox.change(|inner| inner.lifecycle_needs = Some(Box::new(node)));
+        mailbox.change(|inner| inner.standby.needs = Some(Box::new(node)));
         Self(mailbox)
     }
 }
 
 impl Drop for Needed<'_> {
     fn drop(&mut self) {
-        let _node = self.0.lock().lifecycle_needs.take();
+        let _node = self.0.lock().standby.needs.take();
     }
 }
 

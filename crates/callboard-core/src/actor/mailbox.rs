@@ -28,19 +28,19 @@ use std::sync::atomic::{
 use tokio::sync::Notify;
 
 use super::call::Ticket;
+use super::driver::{self, Drivers};
 use super::life::{Life, Phase};
-use super::lifecycle::{Lifecycle, Plan};
+use super::lifecycle::{Lifecycle, Standby};
 use super::options::Settings;
 use super::queue::{LaneId, Queue};
 use super::reference::CallOptions;
 use super::reserve::Reservations;
-use super::run_queue::RunQueue;
 use super::slots::Slots;
 use super::waits::Backlog;
-use super::{run_queue, winding};
+use super::winding;
 use crate::runtime::RuntimeContext;
 use crate::task::background::{self, Timing};
-use crate::task::waits::{Monitor, Node};
+use crate::task::waits::Monitor;
 use crate::task::{CurrentTask, Queued, RawTask, create, discard, end, limits};
 use crate::types::{
     ActorId, ActorLabel, ExitReason, Failure, Kind, Method, Spec, State, TaskErrorKind, TaskState,
@@ -72,7 +72,6 @@ pub(crate) struct Mailbox {
 }
 
 /// The parts that one lock guards. Each keeps its own fields to itself.
-#[expect(clippy::struct_excessive_bools, reason = "they are unrelated")]
 pub(super) struct Inner {
     pub(super) life: Life,
     pub(super) queue: Queue,
@@ -80,16 +79,8 @@ pub(super) struct Inner {
     pub(super) state: Option<State>,
     pub(super) backlog: Backlog,
     pub(super) reservations: Option<Box<Reservations>>,
-    /// How many drivers will look at the mailbox again soon.
-    pub(super) drivers: u32,
-    pub(super) own_queue: Option<Arc<RunQueue>>,
-    /// Which kind of turn the next driver takes, if it has the choice.
-    pub(super) prefers_ready: bool,
-    /// Whether a [`Lifecycle`] exists. Between those, its `plan` is kept here.
-    pub(super) has_lifecycle: bool,
-    pub(super) plan: Option<Box<Plan>>,
-    /// The hook that the lifecycle is running, or the actor that it waits for.
-    pub(super) lifecycle_needs: Option<Box<Node>>,
+    pub(super) drivers: Drivers,
+    pub(super) standby: Standby,
     pub(super) limits_late_calls: bool,
     has_warned: bool,
 }
@@ -106,15 +97,11 @@ impl Inner {
             life,
             queue: Queue::new(limits.len()),
             slots: Slots::new(limits),
-            has_lifecycle: state.is_none(),
+            standby: Standby::new(state.is_none()),
             state,
             backlog: Backlog::default(),
             reservations: None,
-            drivers: 0,
-            own_queue: None,
-            prefers_ready: false,
-            plan: None,
-            lifecycle_needs: None,
+            drivers: Drivers::default(),
             limits_late_calls: false,
             has_warned: false,
         }
@@ -287,33 +274,25 @@ impl Mailbox {
             && !self.is_unwanted(&inner);
         if !is_usual {
             self.unlock_and_tell(inner);
-        } else if inner.drivers == 0 && inner.has_work() {
-            self.unlock_and_summon(inner);
+        } else if inner.drivers.is_none() && inner.has_work() {
+            driver::summon(self, inner);
         }
-    }
-
-    #[inline(never)]
-    fn unlock_and_summon(self: &Arc<Self>, mut inner: Locked<'_>) {
-        inner.drivers += 1;
-        let own = (!self.settings().inline)
-            .then(|| inner.own_queue.get_or_insert_with(RunQueue::of_one_actor).clone());
-        drop(inner);
-        run_queue::schedule(self, own.as_ref());
     }
 
     #[inline(never)]
     fn unlock_and_tell(self: &Arc<Self>, mut inner: Locked<'_>) {
         let (is_running, is_unwanted) =
             (inner.life.phase() == Phase::Running, self.is_unwanted(&inner));
-        let is_due = !inner.has_lifecycle && (inner.can_retire() || is_running && is_unwanted);
+        let is_due =
+            !inner.standby.is_active() && (inner.can_retire() || is_running && is_unwanted);
         let lifecycle = is_due.then(|| Lifecycle::resume(self, &mut inner));
         let monitor = Backlog::update(self, &mut inner);
         let offer = Reservations::offer(self, &mut inner);
         let untimed = inner.queue.fronts().filter(|call| !is_running && call.load().needs_timer());
         let untimed: Vec<_> = untimed.cloned().collect();
         let is_serving = inner.life.is_serving();
-        if inner.drivers == 0 && inner.has_work() {
-            self.unlock_and_summon(inner);
+        if inner.drivers.is_none() && inner.has_work() {
+            driver::summon(self, inner);
         } else {
             drop(inner);
         }

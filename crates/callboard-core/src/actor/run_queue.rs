@@ -27,7 +27,7 @@ const LONGEST: usize = 32;
 type Local = (Weak<RuntimeContext>, Arc<RunQueue>);
 thread_cell!(static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) });
 
-/// Puts a mailbox in its `own` queue, or else this thread's. The caller has added one to its `drivers`.
+/// Puts a mailbox in its `own` queue, or else in this thread's, and sees that a driver is coming.
 pub(super) fn schedule(mailbox: &Arc<Mailbox>, own: Option<&Arc<RunQueue>>) {
     let (runtime, push) = (mailbox.runtime(), |queue: &Arc<RunQueue>| queue.push(mailbox));
     if let Some(summons) = own.and_then(push).or_else(|| with_local(runtime, push)) {

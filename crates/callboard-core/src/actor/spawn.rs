@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::backoff::Backoff;
 use super::directory::Names;
+use super::driver::Drivers;
 use super::life::{Budget, Life, Phase};
 use super::lifecycle::{Factory, Lifecycle, Plan};
 use super::mailbox::{Identity, Inner};
@@ -274,9 +275,10 @@ impl<'a> Draft<'a> {
                 .maker
                 .clone_from(&self.maker);
         }
-        // Whoever takes its calls elsewhere counts as a driver for good.
-        inner.drivers = u32::from(options.is_some_and(|options| options.settings.has_no_state));
-        let has_lifecycle = inner.has_lifecycle;
+        if options.is_some_and(|options| options.settings.has_no_state) {
+            inner.drivers = Drivers::never_needed();
+        }
+        let has_lifecycle = inner.standby.is_active();
         let mailbox = directory.add(|key| {
             Mailbox::new((id, spec, identity), self.runtime.clone(), key, settings, inner)
         });

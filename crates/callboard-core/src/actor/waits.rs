@@ -68,8 +68,7 @@ impl Condition for ActorCondition {
         let inner = actor.lock();
         match self.awaited {
             Awaited::Idle => {
-                let own =
-                    inner.slots.calls().map(task).chain(inner.lifecycle_needs.as_deref().cloned());
+                let own = inner.slots.calls().map(task).chain(inner.standby.needs());
                 Needs::all_of(own.chain(of_members(Awaited::Idle)))
             }
             Awaited::Start if !members.is_empty() => Needs::all_of(of_members(Awaited::Start)),

@@ -28,7 +28,7 @@ pub fn stream<T: Send + 'static>(
 ) -> TaskStream<T> {
     let (sender, items) = mpsc::channel(BUFFER);
     let last_read = Arc::new(LastRead::default());
-    let call = start(Emitter(sender, last_read.clone())).cancel_on_drop();
+    let call = start(Emitter { items: sender, last_read: last_read.clone() }).cancel_on_drop();
     TaskStream { call, items, last_read, left: 0, error: None }
 }
 
@@ -70,7 +70,10 @@ impl Condition for Read {
 /// longer waits and the items are dropped. An ordinary async method needs no check for that, and a
 /// blocking, cooperative or shielded one should look at [`is_closed`](Self::is_closed). No
 /// cancel reaches a shielded call that has started, so only dropping its stream closes that.
-pub struct Emitter<T>(mpsc::Sender<T>, Arc<LastRead>);
+pub struct Emitter<T> {
+    items: mpsc::Sender<T>,
+    last_read: Arc<LastRead>,
+}
 
 impl<T> Emitter<T> {
     /// Sends an item, once the caller has room for it.
@@ -84,15 +87,15 @@ impl<T> Emitter<T> {
         if context::is_cancelled() {
             return;
         }
-        if let Err(TrySendError::Full(item)) = self.0.try_send(item) {
+        if let Err(TrySendError::Full(item)) = self.items.try_send(item) {
             // A cooperative body is not dropped, so it must not be left waiting on an idle caller.
             let read = || {
                 Node::Condition(Arc::new(Read {
                     actor: Mailbox::current(),
-                    last_read: self.1.clone(),
+                    last_read: self.last_read.clone(),
                 }))
             };
-            unless(context::cancelled(), reported(read, self.0.send(item))).await;
+            unless(context::cancelled(), reported(read, self.items.send(item))).await;
         }
     }
 
@@ -108,7 +111,7 @@ impl<T> Emitter<T> {
 
     /// Whether nobody will see further items: the stream was dropped, or the call was cancelled.
     pub fn is_closed(&self) -> bool {
-        self.0.is_closed() || context::is_cancelled()
+        self.items.is_closed() || context::is_cancelled()
     }
 }
 

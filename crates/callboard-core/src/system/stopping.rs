@@ -110,8 +110,8 @@ impl Pace {
     }
 }
 
-/// Adds those of `actors`, oldest first, that cannot end before one of `ids` has: its pool, and the
-/// heirs to its name.
+/// Adds those of `actors`, oldest first, that cannot end before one of `ids` has: its pool, and those
+/// that take its name after it.
 pub(super) fn with_dependents(
     mut ids: HashSet<ActorId>,
     actors: &[Arc<Mailbox>],

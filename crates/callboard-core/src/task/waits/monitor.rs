@@ -228,8 +228,13 @@ fn probe_stuck(stuck: &[(usize, RawTask)], waits: &Waits, suspects: &mut Suspect
     let now = Instant::now();
     let since = |task: &RawTask| suspects.get(&task.id()).map_or(now, |&(since, _)| since);
     *suspects = stuck.iter().map(|(_, it)| (it.id(), (since(it), now - since(it)))).collect();
-    stuck.iter().for_each(|(_, task)| task.state().note_probed());
-    stuck.iter().for_each(|(_, task)| waiters::probe_handle(task));
+    // All are flagged before any is woken.
+    for (_, task) in stuck {
+        task.state().note_probed();
+    }
+    for (_, task) in stuck {
+        waiters::probe_handle(task);
+    }
     let mut wakers = Vec::new();
     for runtime in waits.runtimes.iter().filter(|_| !suspects.is_empty()) {
         let probe = |edge: &mut Edge| {
