@@ -47,10 +47,10 @@ pub(super) fn ticks_during<R>(code: impl FnOnce() -> R) -> (R, Option<Duration>)
 
 /// A clock that ticks every few milliseconds. Linux's costs a fraction of what the exact one does.
 #[cfg(target_os = "linux")]
-#[inline]
+#[inline(always)]
 fn coarse_nanos() -> u64 {
     let now = nix::time::ClockId::CLOCK_MONOTONIC_COARSE.now().expect("Linux has this clock");
-    u64::try_from(Duration::from(now).as_nanos()).unwrap_or(u64::MAX)
+    nix::sys::time::TimeValLike::num_nanoseconds(&now).cast_unsigned()
 }
 
 #[cfg(not(target_os = "linux"))]
