@@ -1,59 +1,49 @@
 //! Callboard across machines, on NATS. Depend on `callboard` with the feature `cluster` instead.
-//!
-//! From the bottom up:
-//!
-//! - `store` is a compare-and-swap table in a JetStream stream. `membership` keeps leases and the
-//!   roster in it, and `placement` the records that say which node has which actor.
-//! - `link` makes an ordered, lossless stream of `frame`s out of NATS messages, which are neither.
-//! - `engine` is the one task of a node that reads and writes its links. It joins the proxies of
-//!   the core on the caller's node to ordinary calls on the actor's.
-//! - `group` joins the ranks of a communicator, through a hub on one of their nodes.
+
+// The folders are layers. Each uses only those before it in this list, which a test checks:
+//
+//   types       Errors, names and ids
+//   codec       Users' values as bytes
+//   wire        Every packet, frame and record
+//   io          The traits of a back end, and a compare-and-swap table over them
+//   link        An ordered, lossless stream of frames, over messages that are neither
+//   membership  Leases, the roster and the failure detector
+//   hub         The seats of groups of ranks
+//   engine      The task that joins a node's proxies and actors to its links, and placement
+//   backend     NATS, and a network in memory
+//   node        The public API
 
 #![forbid(unsafe_code)]
 // The linter takes the names of NATS's parts for code.
 #![allow(clippy::doc_markdown)]
 
-mod access;
-mod address;
-mod connect;
-mod directory;
-mod endpoint;
+mod backend;
+mod codec;
 mod engine;
-mod error;
-#[cfg(test)]
-mod format_tests;
-mod frame;
-mod group;
-mod leave;
+mod hub;
+mod io;
 mod link;
 mod membership;
 mod node;
-mod options;
-mod placement;
-mod shared;
-mod store;
-mod subjects;
-mod survey;
-mod value;
+mod types;
+mod wire;
 
-pub use endpoint::RemoteActor;
-pub use error::{ClusterError, ClusterErrorKind};
-pub use group::Remote;
-pub use node::Node;
-pub use options::NodeOptions;
-pub use survey::{ActorInfo, NodeInfo, TaskInfo};
-
-/// The first byte of every message and stored record.
-const FORMAT: u8 = 1;
+pub use backend::memory::{Faults, Network, Traffic};
+pub use engine::RemoteActor;
+pub use node::{ActorInfo, Node, NodeInfo, NodeOptions, Pool, Remote, TaskInfo, Topic};
+pub use types::{ClusterError, ClusterErrorKind};
 
 /// What the dashboard and the code that `#[actor(remote)]` generates need. It is no part of the
 /// public API.
 #[doc(hidden)]
 pub mod __private {
     pub use callboard_core::__private::remote::wire;
-    pub use serde;
+    pub use {inventory, serde};
 
-    pub use crate::address::{read_reference, write_reference};
-    pub use crate::endpoint::{Endpoint, Portable, RemoteActor, call};
-    pub use crate::survey::listed_as;
+    pub use crate::engine::{
+        Endpoint, Portable, RemoteActor, Returned, call, call_stream, read_reference, refuse_call,
+        refuse_stream, write_reference,
+    };
+    pub use crate::node::listed_as;
+    pub use crate::types::Linked;
 }

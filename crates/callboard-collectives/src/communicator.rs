@@ -267,12 +267,12 @@ impl<X: Transport> Communicator<X> {
         F: FnMut(T, T) -> T + Send + 'static,
         X: Carries<T>,
     {
-        let fold_all = |values| fold_in_order(values, fold);
         self.begin::<T, _>(Op::AllReduce, |endpoint, signature| {
             #[cfg(feature = "wire")]
             if let Some(codec) = X::CODEC {
-                return remote::exchange(endpoint, codec, signature, [value], fold_all);
+                return remote::all_reduce(endpoint, codec, signature, value, fold);
             }
+            let fold_all = |values| fold_in_order(values, fold);
             local::combine(endpoint, signature, value, fold_all, |result| result)
         })
     }

@@ -13,10 +13,12 @@
 mod call;
 mod frame;
 mod link;
+mod reductions;
 mod relay;
 mod relayed_group;
+mod type_name;
 
-pub(crate) use call::{barrier, exchange, is_mirror, pop, send, shrink, split};
+pub(crate) use call::{all_reduce, barrier, exchange, is_mirror, pop, send, shrink, split};
 pub use frame::{Notice, Request, Violation};
 pub use link::Downlink;
 pub(crate) use link::open_link;

@@ -75,6 +75,7 @@ pub mod __private {
     #[cfg(feature = "wire")]
     pub mod remote {
         pub use crate::actor::remote::*;
+        pub use crate::patterns::remote_stream::*;
         pub use crate::task::remote::*;
 
         /// Runs the user's code as no task's, and gives a panic's text as an error.

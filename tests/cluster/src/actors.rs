@@ -5,8 +5,10 @@ use std::fmt::Debug;
 use std::fs::File;
 use std::future::pending;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use callboard::cluster::{Node, NodeOptions};
 use callboard::{
     ActorOptions, SharedHandle, TaskError, TaskHandle, TaskOptions, TaskRef, cancel, context,
@@ -18,19 +20,20 @@ use tokio::sync::{SetOnce, watch};
 use crate::faults::Ledger;
 use crate::{Player, eventually};
 
-/// An actor can be placed here before `join` has returned, so those that use this wait for it.
-pub(crate) static NODE: SetOnce<Node> = SetOnce::const_new();
-
-/// Joins as the one node of a process that builds the tests' actors.
-pub async fn worker_node(options: NodeOptions) -> &'static Node {
+/// Joins as a node that builds the tests' actors.
+pub async fn worker_node(options: NodeOptions) -> Node {
+    // An actor can be placed here before `join` has returned, so the factories wait for that.
+    let joined = Arc::new(SetOnce::<Node>::new());
+    let (for_workers, for_players) = (joined.clone(), joined.clone());
     let worker = |board| async move {
-        NODE.wait().await;
-        Ok::<_, String>(Worker { board, total: 0 })
+        Ok::<_, String>(Worker { node: for_workers.wait().await.clone(), board, total: 0 })
     };
-    let node =
-        options.builds(worker).builds(Ledger::open).builds(Player::new).join().await.unwrap();
-    NODE.set(node).unwrap();
-    NODE.wait().await
+    let player = |board| async move {
+        Ok::<_, String>(Player::new(for_players.wait().await.clone(), board))
+    };
+    let node = options.builds(worker).builds(Ledger::open).builds(player).join().await.unwrap();
+    joined.set(node.clone()).unwrap();
+    node
 }
 
 /// Notes that any node can post, and wait for. A note that the test has yet to post is a gate.
@@ -136,6 +139,7 @@ impl Drop for Trace {
 
 #[derive(Debug)]
 pub struct Worker {
+    node: Node,
     board: BoardRef,
     total: u64,
 }
@@ -149,11 +153,25 @@ impl Worker {
     }
 
     pub fn home(&self) -> String {
-        NODE.get().map_or("main", Node::name).to_owned()
+        self.node.name().to_owned()
     }
 
     pub fn echo(&self, text: String) -> String {
         text
+    }
+
+    pub fn echo_vector(&self, bytes: Vec<u8>) -> Vec<u8> {
+        bytes
+    }
+
+    pub fn echo_bytes(&self, bytes: Bytes) -> Bytes {
+        bytes
+    }
+
+    /// The most memory that its process has had, as Linux words it.
+    pub fn peak_memory(&self) -> Option<String> {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        status.lines().find_map(|line| Some(line.strip_prefix("VmHWM:")?.trim().to_owned()))
     }
 
     pub fn repeat(&self, text: String, times: usize) -> String {
@@ -201,6 +219,10 @@ impl Worker {
         let go = file("go");
         eventually(async move || go.exists().then_some(())).await;
         self.home()
+    }
+
+    pub fn pass_back(&self, other: WorkerRef) -> WorkerRef {
+        other
     }
 
     pub fn create(&mut self, file: PathBuf) {
@@ -300,18 +322,18 @@ impl Worker {
 
     /// An ordinary actor of this node.
     pub fn spawn_local(&self) -> WorkerRef {
-        spawn(Self { board: self.board.clone(), total: 0 })
+        spawn(Self { node: self.node.clone(), board: self.board.clone(), total: 0 })
     }
 
     pub async fn get_or_spawn(&self, name: String) -> WorkerRef {
-        let (node, options) = (NODE.get().unwrap(), ActorOptions::new().name(name));
+        let (node, options) = (&self.node, ActorOptions::new().name(name));
         node.get_or_spawn::<Self>(&options, &self.board).await.unwrap()
     }
 
     /// Looks an actor up once the gate is open.
     pub async fn look_up(&self, name: String) -> WorkerRef {
         self.board.stand("looking").await;
-        NODE.get().unwrap().get_actor::<Self>(&name).await.unwrap()
+        self.node.get_actor::<Self>(&name).await.unwrap()
     }
 
     #[on_stop]

@@ -1,4 +1,4 @@
-//! NATS servers and node processes on loopback, and the actors that the tests run on them.
+//! Clusters in memory, or of NATS servers and node processes on loopback, and the actors that the tests run on them.
 
 #![allow(
     missing_docs,
@@ -11,6 +11,7 @@ mod actors;
 mod cluster;
 mod detour;
 pub mod faults;
+mod peer;
 mod player;
 mod process;
 mod server;
@@ -18,8 +19,9 @@ mod server;
 use std::time::Duration;
 
 pub use actors::{Board, BoardRef, Nest, Worker, WorkerRef, worker_node};
-pub use cluster::{Cluster, SHORT_LEASE, Setup};
+pub use cluster::{Cluster, SHORT_LEASE, Servers, Setup};
 pub use detour::detour;
+pub use peer::{Peer, milliseconds, obey};
 pub use player::{Player, PlayerRef, Told};
 pub use process::Process;
 pub use server::{Server, free_port};

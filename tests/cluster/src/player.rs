@@ -3,13 +3,12 @@
 use std::future::pending;
 use std::time::Duration;
 
-use callboard::cluster::Remote;
+use callboard::cluster::{Node, Remote};
 use callboard::collectives::{CollectiveError, Communicator};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::BoardRef;
-use crate::actors::NODE;
 
 /// An error of a group, as it travels to the test.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,7 +26,7 @@ impl From<CollectiveError> for Told {
 }
 
 /// Any number can be written, but 0 cannot be read.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u8")]
 struct Fussy(u8);
 
@@ -41,14 +40,14 @@ impl TryFrom<u8> for Fussy {
 
 #[derive(Debug)]
 pub struct Player {
+    node: Node,
     board: BoardRef,
     comm: Option<Communicator<Remote>>,
 }
 
 impl Player {
-    pub(crate) async fn new(board: BoardRef) -> Result<Self, String> {
-        NODE.wait().await;
-        Ok(Self { board, comm: None })
+    pub(crate) fn new(node: Node, board: BoardRef) -> Self {
+        Self { node, board, comm: None }
     }
 
     fn comm(&mut self) -> &mut Communicator<Remote> {
@@ -61,7 +60,7 @@ impl Player {
     /// Leaves the group that it is in, if any, and joins the one named `g`.
     pub async fn enter(&mut self, rank: usize, size: usize) -> Result<(), String> {
         self.comm = None;
-        let comm = NODE.get().unwrap().communicator("g", rank, size).await;
+        let comm = self.node.communicator("g", rank, size).await;
         self.comm = Some(comm.map_err(|error| format!("{:?}: {error}", error.kind()))?);
         Ok(())
     }
@@ -97,6 +96,13 @@ impl Player {
         self.board.note("gathering").await;
         let (_, message) = self.comm().recv().await?;
         Ok((gathered.await?, message))
+    }
+
+    /// The first of the sums of `count` numbers. A 0 cannot be read.
+    pub async fn all_reduce(&mut self, value: u8, count: usize) -> Result<u8, Told> {
+        let add =
+            |a: Vec<Fussy>, b: Vec<Fussy>| a.iter().zip(b).map(|(a, b)| Fussy(a.0 + b.0)).collect();
+        Ok(self.comm().all_reduce(vec![Fussy(value); count], add).await?[0].0)
     }
 
     pub fn send(&mut self, to: usize, value: u32) -> Result<(), Told> {

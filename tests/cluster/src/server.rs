@@ -9,6 +9,7 @@ use crate::Process;
 
 #[derive(Debug)]
 pub struct Server {
+    program: &'static str,
     process: Option<Process>,
     port: u16,
     arguments: Vec<String>,
@@ -28,9 +29,18 @@ pub fn free_port() -> u16 {
 
 impl Server {
     pub async fn start(arguments: &[&str]) -> Self {
+        Self::start_program("nats-server", arguments).await
+    }
+
+    async fn start_program(program: &'static str, arguments: &[&str]) -> Self {
         let arguments = arguments.iter().map(|&it| it.to_owned()).collect();
-        let mut this =
-            Self { process: None, port: free_port(), arguments, store: TempDir::new().unwrap() };
+        let mut this = Self {
+            program,
+            process: None,
+            port: free_port(),
+            arguments,
+            store: TempDir::new().unwrap(),
+        };
         this.restart().await;
         this
     }
@@ -42,7 +52,7 @@ impl Server {
         Self::start(&["--jetstream", "--config", file.path().to_str().unwrap()]).await
     }
 
-    /// Servers that share their JetStream.
+    /// Servers that share their JetStream, in a version that does so safely.
     pub async fn start_three() -> Vec<Self> {
         let routes = [(); 3].map(|()| format!("nats://127.0.0.1:{}", free_port()));
         let mut servers = Vec::new();
@@ -50,7 +60,7 @@ impl Server {
             let (name, all) = (format!("server-{index}"), routes.join(","));
             let names = ["--jetstream", "--name", &name, "--cluster_name", "test"];
             let arguments = [&names[..], &["--cluster", own, "--routes", &all]].concat();
-            servers.push(Self::start(&arguments).await);
+            servers.push(Self::start_program("nats-server-current", &arguments).await);
         }
         servers
     }
@@ -74,7 +84,7 @@ impl Server {
     /// Starts it with the port and the disk that it had.
     pub async fn restart(&mut self) {
         self.kill();
-        let mut command = Command::new("nats-server");
+        let mut command = Command::new(self.program);
         command
             .args(["--addr", "127.0.0.1", "--port", &self.port.to_string()])
             .args(&self.arguments);

@@ -4,28 +4,43 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
+use callboard_collectives::__private as collectives;
 use callboard_core::__private::remote::fresh_id;
 use callboard_core::TaskId;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::coop::unconstrained;
 
-use super::Engine;
 use super::asking::{Asked, Wait};
-use crate::error::{ClusterError, ClusterErrorKind, Result};
-use crate::frame::{MAX_FRAME, Request};
-use crate::group::{Ends, FromHub, Holder, Hubs, ToHub, Way};
-use crate::membership::LifeId;
-use crate::shared::Agent;
+use super::{Engine, LifeContext};
+use crate::hub::{Holder, Hubs};
+use crate::types::{ClusterError, ClusterErrorKind, LifeId, Result};
+use crate::wire::{Entrant, FromHub, MAX_FRAME, Request, ToHub};
 
 /// Takes true when the group is complete, or false if the rank should try again.
 type Verdict = oneshot::Sender<Result<bool>>;
+
+/// The node's ends of one rank's communicator.
+pub(crate) struct Ends {
+    pub(crate) entrant: Entrant,
+    pub(crate) requests: mpsc::UnboundedReceiver<collectives::Request>,
+    pub(crate) downlink: collectives::Downlink,
+}
+
+/// How a rank comes to its hub.
+#[derive(Clone, Copy)]
+pub(crate) enum Way {
+    /// It has written the record, with this revision.
+    Found(u64),
+    /// Another has. This node has read the roster up to `horizon`.
+    Visit { hub: LifeId, horizon: u64 },
+}
 
 /// A rank of this node.
 pub(super) struct Rank {
     id: TaskId,
     hub: LifeId,
     ends: Ends,
-    bell: Waker,
+    waker: Waker,
     /// Until the group is complete.
     verdict: Option<Verdict>,
     is_seated: bool,
@@ -48,9 +63,9 @@ impl Rank {
 }
 
 /// Tells the engine that a rank has something to send.
-struct Bell(Agent, TaskId);
+struct RankWaker(LifeContext, TaskId);
 
-impl Wake for Bell {
+impl Wake for RankWaker {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -66,7 +81,7 @@ impl Engine {
         // A rank that has been given up must not reach the hub after the one that replaces it.
         if ends.requests.is_closed() {
             if let Way::Found(revision) = way {
-                self.delete_venue(revision);
+                self.delete_group_record(revision);
             }
             return;
         }
@@ -83,12 +98,12 @@ impl Engine {
                 home
             }
             Way::Visit { hub, horizon } => {
-                self.post.request(hub, id, Request::Group(ToHub::Join { entrant, horizon }));
+                self.links.request(hub, id, Request::Group(ToHub::Join { entrant, horizon }));
                 hub
             }
         };
-        let (bell, verdict) = (Arc::new(Bell(self.agent(), id)).into(), Some(verdict));
-        let rank = Rank { id, hub, ends, bell, verdict, is_seated: false, beside_hub: Vec::new() };
+        let (waker, verdict) = (Arc::new(RankWaker(self.context(), id)).into(), Some(verdict));
+        let rank = Rank { id, hub, ends, waker, verdict, is_seated: false, beside_hub: Vec::new() };
         self.asked.insert(id, Asked { whom: hub, wait: Wait::Rank(Box::new(rank)) });
         self.carry(id);
     }
@@ -96,7 +111,7 @@ impl Engine {
     /// Sends what a rank has queued by now, so that a busy one cannot hold the engine.
     fn carry(&mut self, id: TaskId) {
         let Some(Asked { wait: Wait::Rank(rank), .. }) = self.asked.get_mut(&id) else { return };
-        let mut cx = Context::from_waker(&rank.bell);
+        let mut cx = Context::from_waker(&rank.waker);
         for _ in 0..=rank.ends.requests.len() {
             let next = pin!(unconstrained(rank.ends.requests.recv())).poll(&mut cx);
             match next {
@@ -108,16 +123,16 @@ impl Engine {
                     return self.mishear(hub, id, &why);
                 }
                 Poll::Ready(Some(request)) => {
-                    self.post.request(rank.hub, id, Request::Group(ToHub::Say(request)));
+                    self.links.request(rank.hub, id, Request::Group(ToHub::Say(request)));
                 }
                 Poll::Ready(None) => {
-                    self.post.request(rank.hub, id, Request::Group(ToHub::End));
+                    self.links.request(rank.hub, id, Request::Group(ToHub::End));
                     self.asked.remove(&id);
                     return;
                 }
             }
         }
-        rank.bell.wake_by_ref();
+        rank.waker.wake_by_ref();
     }
 
     /// Returns the rank unless that is its end.
@@ -148,14 +163,14 @@ impl Engine {
 
     /// Ends a rank that has missed a frame, and so cannot stay in step.
     pub(super) fn break_off(&mut self, mut rank: Rank, why: &str) {
-        self.post.request(rank.hub, rank.id, Request::Group(ToHub::Break));
+        self.links.request(rank.hub, rank.id, Request::Group(ToHub::Break));
         rank.beside_hub.clear();
         rank.fail(ClusterErrorKind::BadMessage, why);
     }
 
     /// Ends a rank whose hub has died, or whose own life is over.
     pub(super) fn lose_hub(&self, mut rank: Rank, why: &str) {
-        if self.lapsed {
+        if self.has_ended {
             rank.decide(Err(self.node.absence()));
             if rank.hub != self.life.id {
                 rank.beside_hub.clear();
@@ -176,16 +191,16 @@ impl Engine {
     pub(super) fn with_hubs(&mut self, change: impl FnOnce(&mut Hubs)) {
         change(&mut self.hubs);
         for ((life, id), response) in std::mem::take(&mut self.hubs.outbox) {
-            self.post.respond(life, id, response);
+            self.links.respond(life, id, response);
         }
         while let Some(revision) = self.hubs.ended.pop() {
-            self.delete_venue(revision);
+            self.delete_group_record(revision);
         }
     }
 
-    fn delete_venue(&self, revision: u64) {
+    fn delete_group_record(&self, revision: u64) {
         let node = self.node.clone();
-        self.agent().spawn(async move { node.store.delete(revision).await });
+        self.context().spawn(async move { node.store.delete(revision).await });
     }
 
     pub(super) fn is_in_no_group(&self) -> bool {

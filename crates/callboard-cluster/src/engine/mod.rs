@@ -3,45 +3,67 @@
 //! It owns all that is under way between this node and the others, so none of that needs a lock.
 //! It never waits for the store: other tasks do, and then send it code to run.
 //!
-//! On the caller's side, an `outpost` takes calls from a proxy, and `asking` ends them. On the
-//! actor's side, `serving` submits them, and `kept` knows where the actors are and who wants them.
+//! On the caller's side, `routes` takes calls from proxies, and `asking` ends them. On the
+//! actor's side, `serving` submits them, and `owned` knows where the actors are and who wants them.
+//!
+//! [`Engine::run`] alone waits. The rest takes events, packets and ticks, and counts time in those.
 
+mod address;
 mod asking;
-mod census;
+mod chain;
+mod endpoint;
+mod gate;
 mod groups;
 mod ids;
-mod kept;
-mod outpost;
-mod post;
+mod links;
+mod listing;
+mod owned;
+mod placement;
+mod portable;
+mod routes;
 mod serving;
+mod shared;
+mod streams;
+mod topics;
+mod values;
 
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use async_nats::Subscriber;
 use bytes::Bytes;
 use callboard_core::__private::remote::{Fault, Strike};
 use callboard_core::{TaskErrorKind, TaskId, TaskRef};
-use foldhash::{HashMap, HashMapExt};
+use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
+pub(crate) use self::address::ProxyHandle;
+use self::address::Registry;
+pub use self::address::{read_reference, write_reference};
 pub(crate) use self::asking::Reply;
+pub(crate) use self::endpoint::type_of;
+pub use self::endpoint::{Endpoint, RemoteActor, call, call_stream, refuse_call, refuse_stream};
+pub(crate) use self::groups::{Ends, Way};
 use self::ids::IdMap;
-pub(crate) use self::kept::{Resident, Vagrant};
-use self::post::Post;
-use crate::address::{Key, Registry};
-use crate::frame::{About, Frame, Garbled, MAX_FRAME};
-use crate::group::Hubs;
+use self::links::Links;
+pub(crate) use self::placement::{Builder, Placer};
+pub use self::portable::{Portable, Returned};
+pub(crate) use self::shared::{LifeContext, PATIENCE, Shared, back_off};
+pub(crate) use self::values::Attached;
+use crate::hub::Hubs;
 use crate::link::Arrival;
-use crate::membership::{Life, LifeId};
-use crate::shared::{Agent, Shared, lock};
+use crate::membership::{BEATS, Life};
+use crate::types::{Key, LifeId, lock};
+use crate::wire::{About, Frame, Garbled, MAX_FRAME};
 
 /// The links' unit of time. It is also how late a caller may learn that its call has started.
 const TICK: Duration = Duration::from_millis(20);
 /// How many packets one turn reads before it answers.
 const BATCH: usize = 64;
+/// For how many beats calls wait for a node that has no lease.
+const OUTAGE: u32 = 4 * BEATS;
 
 pub(crate) enum Event {
     /// Something about a proxy has changed.
@@ -50,7 +72,7 @@ pub(crate) enum Event {
     Relay(TaskId, Strike),
     /// A task that another node waits for has got further.
     Progress(LifeId, TaskId),
-    /// A life has begun or ended, or its roster has changed.
+    /// A life has begun, been renewed or ended, or its roster has changed.
     Membership(Arc<Life>),
     Run(Box<dyn FnOnce(&mut Engine) + Send>),
 }
@@ -61,21 +83,36 @@ pub(crate) struct Engine {
     node: Arc<Shared>,
     life: Arc<Life>,
     /// Whether all that belonged to `life` has been given up.
-    lapsed: bool,
-    post: Post,
+    has_ended: bool,
+    /// Whether the lease is not held. Nothing is then sent or received.
+    paused: bool,
+    /// How many beats have passed with a lease, and how many since without one.
+    beats: u64,
+    beats_paused: u32,
+    draining: bool,
+    rng: fastrand::Rng,
+    links: Links,
     asked: IdMap<TaskId, asking::Asked>,
-    outposts: HashMap<Key, outpost::Outpost>,
+    /// Those of them that have been cancelled, and in which tick.
+    struck: Vec<(TaskId, u64)>,
+    routes: BTreeMap<Key, routes::Route>,
     served: IdMap<(LifeId, TaskId), serving::Served>,
+    /// Those of them that have ended, and wait for room in their callers' links.
+    unsent: BTreeMap<LifeId, VecDeque<TaskId>>,
+    /// Those of them that have ended and left descendants, and the last that was looked at.
+    lingering: BTreeSet<(LifeId, TaskId)>,
+    lingering_cursor: Option<(LifeId, TaskId)>,
     /// How many it has ever served.
     arrivals: u64,
-    /// Tasks that another node has been told of, and until when it may ask to follow them.
-    offered: HashMap<TaskId, (TaskRef, Instant)>,
-    kept: HashMap<Key, kept::Kept>,
+    /// Tasks that another node has been told of, and until which beat it may ask to follow them.
+    offered: IdMap<TaskId, (TaskRef, u64)>,
+    owned: BTreeMap<Key, owned::Owned>,
     /// How many of those the cluster has placed here.
     load: usize,
     /// How many more it has accepted, whose records are being written.
     taking: usize,
     hubs: Hubs,
+    topics: topics::Topics,
     /// The proxies that have changed in this turn by the engine's own doing.
     due: Vec<Key>,
     awaited: Vec<(Condition, oneshot::Sender<()>)>,
@@ -85,23 +122,33 @@ impl Engine {
     pub(crate) fn new(node: Arc<Shared>) -> Self {
         let life = node.life();
         let this = Self {
-            post: Post::new(node.clone(), life.clone()),
+            links: Links::new(node.clone(), life.clone()),
+            rng: fastrand::Rng::with_seed(node.backend.random()),
             node,
             life,
-            lapsed: false,
+            has_ended: false,
+            paused: false,
+            beats: 0,
+            beats_paused: 0,
+            draining: false,
+            struck: Vec::new(),
+            unsent: BTreeMap::new(),
+            lingering: BTreeSet::new(),
+            lingering_cursor: None,
+            topics: topics::Topics::default(),
             asked: IdMap::default(),
-            outposts: HashMap::new(),
+            routes: BTreeMap::new(),
             served: IdMap::default(),
             arrivals: 0,
-            offered: HashMap::new(),
-            kept: HashMap::new(),
+            offered: IdMap::default(),
+            owned: BTreeMap::new(),
             load: 0,
             taking: 0,
             hubs: Hubs::default(),
             due: Vec::new(),
             awaited: Vec::new(),
         };
-        this.start_chores();
+        this.start_tasks();
         this
     }
 
@@ -109,12 +156,16 @@ impl Engine {
     pub(crate) async fn run(
         &mut self,
         events: &mut mpsc::UnboundedReceiver<Event>,
-        inbox: &mut Subscriber,
+        inbox: &mut BoxStream<'static, Bytes>,
     ) {
         let (mut ticks, mut beats) = (every(TICK), every(self.node.beat()));
         let mut packets = Vec::new();
         loop {
-            let needs_ticks = !self.post.is_at_rest() || !self.served.is_empty();
+            let needs_ticks = !self.struck.is_empty()
+                || !self.paused
+                    && (!self.links.is_at_rest()
+                        || !self.served.is_empty()
+                        || self.may_hand_over());
             let mut event = None;
             tokio::select! {
                 biased;
@@ -122,15 +173,15 @@ impl Engine {
                 _ = ticks.tick(), if needs_ticks => self.tick(),
                 next = events.recv() => event = next,
                 packet = inbox.next() => match packet {
-                    Some(packet) => packets.push(packet.payload),
+                    Some(packet) => packets.push(packet),
                     None => return,
                 },
-                () = tokio::task::coop::consume_budget(), if self.post.has_more() => {}
+                () = tokio::task::coop::consume_budget(), if !self.paused && self.links.has_more() => {}
             }
             while packets.len() < BATCH
                 && let Some(Some(packet)) = inbox.next().now_or_never()
             {
-                packets.push(packet.payload);
+                packets.push(packet);
             }
             let waiting = events.len();
             let queued = std::iter::from_fn(|| events.try_recv().ok()).take(waiting);
@@ -140,23 +191,22 @@ impl Engine {
 
     /// Events go first: what was sent to this node may follow from any that came before it.
     fn turn(&mut self, events: impl Iterator<Item = Event>, packets: &mut Vec<Bytes>) {
-        let looped = self.post.take_loopback();
-        let life = self.life.id;
-        if !self.life.lease.is_held() {
-            self.lapse();
-        }
+        self.check_lease();
+        let (life, paused) = (self.life.id, self.paused);
+        let looped = if paused { Vec::new() } else { self.links.take_loopback() };
         for event in events {
             match event {
-                Event::Ring(key) => self.tend(key),
+                Event::Ring(key) => self.update_route(key),
                 Event::Relay(task, strike) => self.relay(task, strike),
                 Event::Progress(caller, task) => self.progress(caller, task),
                 Event::Membership(life) => self.note_membership(life, packets),
                 Event::Run(code) => code(self),
             }
         }
-        if self.lapsed {
+        if self.paused {
             packets.clear();
-        } else if self.life.id == life {
+        }
+        if self.is_in(life) {
             for frame in looped {
                 self.dispatch(life, Frame::read(&frame));
             }
@@ -164,13 +214,13 @@ impl Engine {
         for packet in packets.drain(..) {
             self.receive(packet);
         }
-        while let Some((life, name)) = self.post.next_death() {
-            self.bury(life, name.as_deref());
+        while let Some((life, name)) = self.links.next_death() {
+            self.note_death(life, name.as_deref());
         }
         while let Some(key) = self.due.pop() {
-            self.tend(key);
+            self.update_route(key);
         }
-        self.post.flush();
+        self.links.flush();
         for (condition, met) in std::mem::take(&mut self.awaited) {
             if condition(self) {
                 let _ = met.send(());
@@ -181,8 +231,9 @@ impl Engine {
     }
 
     fn receive(&mut self, packet: Bytes) {
-        let Some(from) = self.post.receive(packet) else { return };
-        while let Some(arrival) = self.post.next_frame(from, MAX_FRAME) {
+        let Some(from) = self.links.receive(packet) else { return };
+        self.report_unsent(from);
+        while let Some(arrival) = self.links.next_frame(from, MAX_FRAME) {
             match &arrival {
                 Arrival::Whole(frame) => self.dispatch(from, Frame::read(frame)),
                 Arrival::Stub(stub) => self.dispatch(from, Err(Garbled::too_large(stub))),
@@ -204,54 +255,103 @@ impl Engine {
     }
 
     fn tick(&mut self) {
-        self.post.tick();
+        self.links.tick();
         self.report_starts();
+        self.review_struck();
+        self.offer_shortcuts();
+        if self.may_hand_over() && !self.paused {
+            self.hand_over_idle();
+        }
+    }
+
+    /// Notes that the node takes no more work from others.
+    pub(crate) fn note_draining(&mut self) {
+        self.draining = true;
+    }
+
+    fn may_hand_over(&self) -> bool {
+        self.draining && self.load > 0
+    }
+
+    /// Follows the lease as it lapses, comes back or ends.
+    fn check_lease(&mut self) {
+        if self.life.has_ended() {
+            return self.end_life();
+        }
+        let (node, paused) = (&self.node.name, !self.life.is_held());
+        match (std::mem::replace(&mut self.paused, paused), paused) {
+            (false, true) => {
+                tracing::warn!(node, "the node's lease has lapsed, and its actors pause")
+            }
+            (true, false) => {
+                tracing::info!(node, "the node has its lease, and goes on");
+                self.beats_paused = 0;
+                self.due.extend(self.routes.keys());
+            }
+            _ => {}
+        }
     }
 
     fn beat(&mut self) {
-        let now = Instant::now();
-        self.post.beat();
-        self.offered.retain(|_, (_, until)| *until > now);
-        self.review_kept(now);
-        self.fail_adrift(now);
+        self.check_lease();
+        if self.paused {
+            self.beats_paused = self.beats_paused.saturating_add(1);
+            if self.beats_paused > OUTAGE {
+                let why = format!("node {:?} is cut off from its cluster", self.node.name);
+                let fault = Fault::new(TaskErrorKind::ActorDied, why);
+                self.give_up_waiting(&fault);
+                self.routes.values().for_each(|route| route.proxy().fail_waiting(&fault));
+            }
+            return;
+        }
+        self.beats += 1;
+        self.links.beat();
+        self.offered.retain(|_, (_, until)| *until > self.beats);
+        self.review_owned();
+        self.fail_unreachable();
+        if self.beats.is_multiple_of(BEATS.into()) {
+            self.topics.prune();
+        }
         // Resources that the program's own actors give back are never announced.
-        self.node.market.reopen();
+        self.node.placer.reopen();
     }
 
     fn note_membership(&mut self, life: Arc<Life>, packets: &mut Vec<Bytes>) {
         if life.id > self.life.id {
-            self.lapse();
-            self.post = Post::new(self.node.clone(), life.clone());
+            self.end_life();
+            self.links = Links::new(self.node.clone(), life.clone());
             self.node.lives.send_replace(life.clone());
-            (self.life, self.lapsed) = (life, false);
+            (self.life, self.has_ended) = (life, false);
             tracing::info!(node = self.node.name, "the node has joined the cluster again");
-            self.start_chores();
-            self.outposts.values().for_each(outpost::Outpost::ring);
-        } else if self.life.lease.is_held() {
-            packets.splice(..0, self.post.reconcile());
-        } else {
-            self.lapse();
+            self.start_tasks();
+        }
+        self.check_lease();
+        if !self.has_ended {
+            self.life.acknowledge();
+            packets.splice(..0, self.links.reconcile());
         }
     }
 
-    fn start_chores(&self) {
-        let Agent { node, life } = self.agent();
+    fn start_tasks(&self) {
+        let LifeContext { node, life } = self.context();
         self.node.runtime.spawn(async move {
             tokio::select! {
+                biased;
                 () = life.over.cancelled() => drop(node.tell(Event::Membership(life.clone()))),
                 () = node.left.cancelled() => {}
             }
         });
-        self.agent().spawn(self.agent().sweep_after_deaths());
+        self.context().spawn(self.context().sweep_after_deaths());
     }
 
     /// Gives up all that belongs to the current life. The others do the same for their part.
-    fn lapse(&mut self) {
-        if std::mem::replace(&mut self.lapsed, true) {
+    fn end_life(&mut self) {
+        if std::mem::replace(&mut self.has_ended, true) {
             return;
         }
+        self.paused = true;
         self.life.end();
-        self.post.close();
+        self.links.close();
         let name = &self.node.name;
         let fault = if self.node.draining.is_cancelled() {
             Fault::new(TaskErrorKind::Shutdown, format!("node {name:?} has left the cluster"))
@@ -259,7 +359,7 @@ impl Engine {
             tracing::warn!(node = name, "the node has lost its lease, and stops its actors");
             lost_lease(&self.node)
         };
-        self.evict_kept(&fault);
+        self.evict_owned(&fault);
         self.abandon_served(|_| true, &fault);
         self.lose_asked(|_| true, &fault);
         self.offered.clear();
@@ -267,20 +367,20 @@ impl Engine {
         self.hubs = Hubs::default();
     }
 
-    fn bury(&mut self, life: LifeId, name: Option<&str>) {
+    fn note_death(&mut self, life: LifeId, name: Option<&str>) {
         let why = name.map_or("a node died".to_owned(), |name| format!("node {name:?} died"));
         let fault = Fault::new(TaskErrorKind::ActorDied, why);
         self.abandon_served(|caller| caller == life, &fault);
         self.lose_asked(|whom| whom == life, &fault);
-        self.with_hubs(|hubs| hubs.bury(life));
+        self.with_hubs(|hubs| hubs.note_death(life));
     }
 
-    fn agent(&self) -> Agent {
-        Agent { node: self.node.clone(), life: self.life.clone() }
+    fn context(&self) -> LifeContext {
+        LifeContext { node: self.node.clone(), life: self.life.clone() }
     }
 
     pub(crate) fn is_in(&self, life: LifeId) -> bool {
-        self.life.id == life && !self.lapsed
+        self.life.id == life && !self.has_ended
     }
 
     /// Tells `met` at the end of the first turn after which `condition` holds.
@@ -290,7 +390,7 @@ impl Engine {
 
     /// Whether each actor that it accepted has arrived, and each that it told to end has heard.
     pub(crate) fn awaits_no_placement(&self) -> bool {
-        self.taking == 0 && !self.outposts.values().any(outpost::Outpost::may_repeat_order)
+        self.taking == 0 && !self.routes.values().any(routes::Route::may_repeat_order)
     }
 
     pub(crate) fn serves_no_call(&self) -> bool {
@@ -300,25 +400,25 @@ impl Engine {
     /// Whether no call to or from this node is under way, and no group needs it.
     pub(crate) fn is_idle(&self) -> bool {
         self.serves_no_call()
-            && self.outposts.values().all(outpost::Outpost::is_idle)
+            && self.routes.values().all(routes::Route::is_idle)
             && self.is_in_no_group()
     }
 
     /// Whether no record names this node, and no message to or from it is on its way.
     pub(crate) fn is_settled(&self) -> bool {
-        self.keeps_nothing() && self.post.is_flushed() && !self.is_backed_up()
+        self.keeps_nothing() && self.links.is_flushed() && !self.is_backed_up()
     }
 
     /// Whether part of a message has yet to be sent, or to arrive.
     pub(crate) fn is_backed_up(&self) -> bool {
-        self.post.is_backed_up()
+        self.links.is_backed_up()
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
         self.node.draining.cancel();
-        self.lapse();
+        self.end_life();
         self.release_proxies();
         // Proxies point back at the node.
         let registry = std::mem::take::<Registry>(&mut lock(&self.node.registry));

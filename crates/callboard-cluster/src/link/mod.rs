@@ -6,13 +6,12 @@
 //! of the other direction's have arrived. The receiver takes bytes only in order, and a sender that
 //! hears nothing goes back to the first that is unconfirmed.
 
-mod packet;
 #[cfg(test)]
 mod tests;
 
 use bytes::{Buf, BufMut, BytesMut};
 
-pub(crate) use self::packet::{Packet, Segment};
+use crate::wire::Segment;
 
 /// How many bytes may be unconfirmed. It keeps the server's buffer for a slow node small.
 const WINDOW: usize = 1 << 20;
@@ -145,6 +144,11 @@ impl Link {
     /// Whether all that was queued has arrived.
     pub(crate) fn is_flushed(&self) -> bool {
         self.outgoing.is_empty()
+    }
+
+    /// How many bytes are not known to have arrived.
+    pub(crate) fn unconfirmed(&self) -> usize {
+        self.outgoing.len()
     }
 
     /// Whether it has bytes that it could not send yet, or only part of a frame.

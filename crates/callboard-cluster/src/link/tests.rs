@@ -2,6 +2,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::*;
+use crate::wire::Packet;
 
 const MAX_FRAME: usize = 4 * WINDOW;
 
@@ -137,4 +138,24 @@ fn a_receipt_for_bytes_that_were_never_queued_confirms_nothing() {
     link.receive(Segment { offset: u64::MAX, received: u64::MAX, data: b"stray" });
     assert!(!link.is_flushed());
     assert_eq!(link.next_frame(MAX_FRAME), None);
+}
+
+#[test]
+fn random_segments_never_panic_or_give_a_frame_past_the_limit() {
+    let (mut rng, mut frames) = (Rng::with_seed(1), 0);
+    for _ in 0..5000 {
+        let mut data = vec![0, 0, rng.u8(..2), rng.u8(..)];
+        data.extend((0..rng.usize(..200)).map(|_| rng.u8(..2)));
+        let mut link = Link::default();
+        link.push(|out| out.extend_from_slice(&data));
+        for offset in [0, rng.u64(..200)] {
+            link.receive(Segment { offset, received: rng.u64(..200), data: &data });
+        }
+        while let Some(Arrival::Whole(frame) | Arrival::Stub(frame)) = link.next_frame(64) {
+            assert!(frame.len() <= 64);
+            frames += 1;
+        }
+        while link.next_segment(64).is_some() {}
+    }
+    assert!(frames > 1000);
 }

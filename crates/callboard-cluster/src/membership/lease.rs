@@ -1,86 +1,98 @@
-//! A lease, as its holder sees it and as the store does.
+//! A lease, as its holder sees it. Nothing here does I/O or reads a clock.
+//!
+//! # Why two nodes never run one actor at once
+//!
+//! 1. An actor's record names one life, and another takes it only by compare-and-swap, after that
+//!    life has handed it over or has had its claim revoked or replaced.
+//! 2. Renewing and revoking are both swaps on the claim's slot. So a renewal that succeeds proves
+//!    that nobody had revoked the claim, however late it comes, and none succeeds afterwards.
+//! 3. Whoever revokes a revision first read it a whole term earlier, by its own steady clock. That
+//!    was after the holder had sent the renewal which wrote it.
+//! 4. The holder polls its actors' work only for 0.9 terms from before it sent that renewal. So it
+//!    has paused before the revocation, unless the two clocks differ in rate by a tenth.
+//!
+//! A poll that has begun cannot be paused, so a blocking method, or one that is frozen half way, can
+//! outlast the lease. Its reply is refused, since it comes from a dead life.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use crate::io::Moment;
 
-/// What the store holds under a node's name. Each renewal writes it again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Claim {
-    /// Random, and new for each life.
-    pub(crate) token: u64,
-    /// How long it must have gone unrenewed before another may revoke it. `None` once revoked.
-    pub(crate) term: Option<Duration>,
-}
-
-/// Until when this node may act. Once it has been seen to lapse, no renewal brings it back.
+/// Until when this node may act.
 ///
-/// It reads the OS's clock, since a test may have paused Tokio's.
+/// It lapses when either clock says so. A wall clock that jumps ahead thus costs only a pause until
+/// the next renewal.
 #[derive(Debug)]
 pub(crate) struct Lease {
-    origin: Instant,
-    /// A tenth short of the term, for clocks that run at different rates.
     span: Duration,
-    /// In nanoseconds from `origin`, or [`LAPSED`].
-    until: AtomicU64,
+    /// In nanoseconds.
+    steady_until: AtomicU64,
+    wall_until: AtomicU64,
+    has_ended: AtomicBool,
 }
-
-const LAPSED: u64 = 0;
 
 impl Lease {
-    /// `asked` is from before the claim was sent, so before anyone can have begun to time it.
-    pub(crate) fn new(asked: Instant, term: Duration) -> Self {
-        let span = term.mul_f64(0.9);
-        Self { origin: asked, span, until: AtomicU64::new(nanoseconds(span)) }
+    /// `asked` is from before the claim was sent.
+    pub(super) fn new(asked: Moment, term: Duration) -> Self {
+        let (steady_until, wall_until, has_ended) = Default::default();
+        let this = Self { span: term.mul_f64(0.9), steady_until, wall_until, has_ended };
+        this.extend(asked);
+        this
     }
 
-    pub(crate) fn is_held(&self) -> bool {
-        self.left().is_some()
+    /// `None` if it has lapsed, or has ended.
+    pub(super) fn left(&self, now: Moment) -> Option<Duration> {
+        let left =
+            |until: &AtomicU64, now| Duration::from_nanos(until.load(SeqCst)).checked_sub(now);
+        let left = left(&self.steady_until, now.steady)?.min(left(&self.wall_until, now.wall)?);
+        (!left.is_zero() && !self.has_ended()).then_some(left)
     }
 
-    pub(crate) fn left(&self) -> Option<Duration> {
-        self.left_at(Instant::now())
+    /// Notes a renewal that was sent after `asked`, and has succeeded.
+    pub(super) fn extend(&self, asked: Moment) {
+        let end = |start: Duration| (start + self.span).as_nanos().try_into().unwrap_or(u64::MAX);
+        self.steady_until.store(end(asked.steady), SeqCst);
+        self.wall_until.store(end(asked.wall), SeqCst);
     }
 
-    fn left_at(&self, now: Instant) -> Option<Duration> {
-        let now = nanoseconds(now - self.origin);
-        let lapse = |until| (until <= now).then_some(LAPSED);
-        let until = self.until.fetch_update(SeqCst, SeqCst, lapse).err()?;
-        Some(Duration::from_nanos(until - now))
+    /// No renewal brings it back after this.
+    pub(super) fn end(&self) {
+        self.has_ended.store(true, SeqCst);
     }
 
-    /// Notes a renewal that was sent after `asked`.
-    pub(crate) fn extend(&self, asked: Instant) {
-        let until = nanoseconds(asked - self.origin + self.span);
-        let _ = self.until.fetch_update(SeqCst, SeqCst, |old| (old != LAPSED).then_some(until));
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended.load(SeqCst)
     }
-
-    pub(crate) fn give_up(&self) {
-        self.until.store(LAPSED, SeqCst);
-    }
-}
-
-fn nanoseconds(time: Duration) -> u64 {
-    time.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn at(steady: u32, wall: u32) -> Moment {
+        Moment { steady: steady * SECOND, wall: wall * SECOND }
+    }
+
     #[test]
-    fn a_lease_ends_before_its_term_and_a_late_renewal_does_not_bring_it_back() {
-        let (start, second) = (Instant::now(), Duration::from_secs(1));
-        let lease = Lease::new(start, 10 * second);
-        assert_eq!(lease.left_at(start + 8 * second), Some(second));
+    fn a_lease_lapses_before_its_term_and_a_renewal_brings_it_back_unless_it_has_ended() {
+        let lease = Lease::new(at(0, 100), 10 * SECOND);
+        assert_eq!(lease.left(at(8, 108)), Some(SECOND));
+        assert_eq!(lease.left(at(9, 109)), None);
+        lease.extend(at(20, 120));
+        assert_eq!(lease.left(at(21, 121)), Some(8 * SECOND));
+        lease.end();
+        lease.extend(at(21, 121));
+        assert_eq!(lease.left(at(21, 121)), None);
+    }
 
-        lease.extend(start + 2 * second);
-        assert_eq!(lease.left_at(start + 10 * second), Some(second));
-        assert_eq!(lease.left_at(start + 11 * second), None);
-
-        lease.extend(start + 10 * second);
-        assert_eq!(lease.left_at(start + 11 * second), None);
+    #[test]
+    fn neither_a_suspension_nor_a_clock_that_is_set_back_lengthens_it() {
+        let lease = Lease::new(at(0, 100), 10 * SECOND);
+        assert_eq!(lease.left(at(1, 200)), None);
+        assert_eq!(lease.left(at(9, 50)), None);
     }
 }

@@ -1,33 +1,93 @@
 //! One life of this node.
 
+use std::fmt;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::task::Waker;
 
-use callboard_core::TaskId;
+use callboard_core::__private::remote::Gate;
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::lease::Lease;
-use super::roster::{LifeId, Roster, Standing};
+use super::roster::{Roster, Standing};
+use crate::io::Backend;
+use crate::types::{LifeId, lock};
 
 /// A request to read the roster again, with whom to tell when that is done.
 pub(super) type Refresh = Option<oneshot::Sender<()>>;
 
-#[derive(Debug)]
+/// It is *held* while its lease is, *paused* while that has lapsed, and has *ended* once the lease
+/// is known to be revoked or has been given up. A pause may end in either of the others.
 pub(crate) struct Life {
     pub(crate) id: LifeId,
-    pub(crate) lease: Lease,
-    /// Fires soon after the lease has ended.
+    /// Fires soon after it has ended.
     pub(crate) over: CancellationToken,
-    /// The other nodes' calls that have started since the engine last looked.
-    pub(crate) begun: Mutex<Vec<(LifeId, TaskId)>>,
+    pub(super) lease: Lease,
+    /// How many renewals the engine has yet to hear of.
+    pub(super) unheard: AtomicU32,
     pub(super) roster: watch::Sender<Arc<Roster>>,
-    pub(super) refreshes: mpsc::UnboundedSender<Refresh>,
+    backend: Arc<dyn Backend>,
+    refreshes: mpsc::UnboundedSender<Refresh>,
+    /// The work that waits for the lease, or `None` once nothing is held back any more.
+    held_back: Mutex<Option<Vec<Waker>>>,
 }
 
 impl Life {
+    pub(super) fn new(
+        id: LifeId,
+        lease: Lease,
+        roster: Arc<Roster>,
+        backend: Arc<dyn Backend>,
+    ) -> (Self, mpsc::UnboundedReceiver<Refresh>) {
+        let (refreshes, requests) = mpsc::unbounded_channel();
+        let this = Self {
+            id,
+            over: CancellationToken::new(),
+            lease,
+            unheard: AtomicU32::new(0),
+            roster: watch::Sender::new(roster),
+            backend,
+            refreshes,
+            held_back: Mutex::new(Some(Vec::new())),
+        };
+        (this, requests)
+    }
+
+    pub(crate) fn is_held(&self) -> bool {
+        self.lease.left(self.backend.now()).is_some()
+    }
+
+    /// Waits until it is not held.
+    pub(crate) async fn lapse(&self) {
+        while let Some(left) = self.lease.left(self.backend.now()) {
+            sleep(left).await;
+        }
+    }
+
     pub(crate) fn end(&self) {
-        self.lease.give_up();
+        self.lease.end();
         self.over.cancel();
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.lease.has_ended()
+    }
+
+    /// Notes that the engine has heard of a renewal, and wakes the work that waited for one.
+    pub(crate) fn acknowledge(&self) {
+        self.unheard.store(0, Relaxed);
+        if self.is_held() {
+            let wakers = lock(&self.held_back).as_mut().map(std::mem::take);
+            wakers.into_iter().flatten().for_each(Waker::wake);
+        }
+    }
+
+    /// Lets go of what has outlived the actors of a life that has ended, such as detached tasks.
+    pub(crate) fn release_work(&self) {
+        let wakers = lock(&self.held_back).take();
+        wakers.into_iter().flatten().for_each(Waker::wake);
     }
 
     pub(crate) fn roster(&self) -> Arc<Roster> {
@@ -61,5 +121,27 @@ impl Life {
             known => known,
         };
         standing == Standing::Dead
+    }
+}
+
+/// The work of the actors that the cluster has placed here is polled only while the lease is held.
+impl Gate for Life {
+    fn is_open(&self, _: bool, waker: &Waker) -> bool {
+        self.is_held() || {
+            let mut held_back = lock(&self.held_back);
+            // Asked again under the lock, which a renewal's wake takes.
+            let waiting = held_back.as_mut().filter(|_| !self.is_held());
+            waiting.map(|wakers| wakers.push(waker.clone())).is_none()
+        }
+    }
+
+    fn for_children(self: Arc<Self>) -> Option<Arc<dyn Gate>> {
+        Some(self)
+    }
+}
+
+impl fmt::Debug for Life {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Life").field(&self.id).finish()
     }
 }

@@ -1,74 +1,65 @@
 //! Leases and the roster.
 //!
-//! They are kept on a thread and a connection of their own, so that neither busy workers nor a
-//! backlog of calls can cost a node its lease. Every decision is a compare-and-swap in the store.
+//! `lease`, `roster` and `detector` make the decisions, and the [`Keeper`] does their I/O. It has a
+//! thread and a connection of its own, so that neither a busy moment nor a backlog of calls can cost
+//! a node its lease. Every decision takes effect by a compare-and-swap in the store.
 
+mod detector;
 mod enrol;
 mod lease;
 mod life;
 mod roster;
-mod vigil;
+mod watch;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use async_nats::Client;
+use bytes::Bytes;
 use futures_util::StreamExt;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-#[cfg(test)]
-pub(crate) use self::lease::Claim;
 pub(crate) use self::life::Life;
 use self::life::Refresh;
-pub(crate) use self::roster::{LifeId, Member, Roster, Stage, Standing};
-use crate::FORMAT;
-use crate::connect::{Servers, ensure_stream};
-use crate::error::{ClusterError, ClusterErrorKind, Result};
-use crate::store::{Entry, Store};
-use crate::subjects::{News, Slot, Subjects};
+pub(crate) use self::roster::{Roster, Standing};
+use crate::io::{Backend, Channel, Connection, Entry, Slot, Store};
+use crate::types::{ClusterError, ClusterErrorKind, FORMAT, Result};
+use crate::wire::{Claim, Member, Stage};
 
 /// How often a lease is renewed within its term.
 pub(crate) const BEATS: u32 = 5;
 
-/// What a node joins with.
-pub(crate) struct Application {
-    pub(crate) servers: Servers,
-    pub(crate) subjects: Subjects,
-    pub(crate) replicas: usize,
-    pub(crate) member: Member,
-    /// Called when a life begins, and when its roster changes.
-    pub(crate) report: Box<dyn Fn(Arc<Life>) + Send>,
-}
+/// Called when a life begins, when it is renewed, and when its roster changes. Whoever it tells must
+/// [acknowledge](Life::acknowledge) that.
+pub(crate) type Report = Box<dyn Fn(Arc<Life>) + Send + Sync>;
 
-/// The thread. Dropping this makes it give up the lease, and end.
+/// The running [`Keeper`]. Dropping this makes it give up the lease, and end.
 pub(crate) struct Membership {
     quit: DropGuard,
     ended: oneshot::Receiver<()>,
 }
 
 impl Membership {
-    pub(crate) async fn start(application: Application) -> Result<(Self, Arc<Life>)> {
+    pub(crate) async fn start(
+        backend: &Arc<dyn Backend>,
+        member: Member,
+        report: Report,
+    ) -> Result<(Self, Arc<Life>)> {
         let (quit, (done, ended)) = (CancellationToken::new(), oneshot::channel());
         let this = Self { quit: quit.clone().drop_guard(), ended };
         let (joined, first) = oneshot::channel();
-        let no_thread = |error: std::io::Error| {
+        let keep = run(backend.clone(), member, report, joined, quit);
+        let started = backend.spawn_apart(Box::pin(async move {
+            let _done = done;
+            keep.await;
+        }));
+        started.map_err(|error| {
             let message = format!("cannot start the thread that keeps the lease: {error}");
             ClusterError::new(ClusterErrorKind::Unavailable, message).caused_by(error)
-        };
-        let body = move || {
-            let _done = done;
-            match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-                Ok(runtime) => runtime.block_on(run(application, joined, &quit)),
-                Err(error) => drop(joined.send(Err(no_thread(error)))),
-            }
-        };
-        std::thread::Builder::new()
-            .name("callboard-lease".into())
-            .spawn(body)
-            .map_err(no_thread)?;
-        Ok((this, first.await.expect("the thread answers unless it is told to quit")?))
+        })?;
+        Ok((this, first.await.expect("the keeper answers unless it is told to quit")?))
     }
 
     /// Returns when the others have been told, or that has been given up.
@@ -79,94 +70,121 @@ impl Membership {
 }
 
 async fn run(
-    application: Application,
+    backend: Arc<dyn Backend>,
+    member: Member,
+    report: Report,
     joined: oneshot::Sender<Result<Arc<Life>>>,
-    quit: &CancellationToken,
+    quit: CancellationToken,
 ) {
-    let client = match quit.run_until_cancelled(application.servers.connect()).await {
-        Some(Ok(client)) => client,
+    let connection = match quit.run_until_cancelled(backend.connect()).await {
+        Some(Ok(connection)) => connection,
         Some(Err(error)) => return drop(joined.send(Err(error))),
         None => return,
     };
-    let term = application.member.term;
-    let store = Store::new(client.clone(), application.subjects.clone(), term).await;
-    let mut desk = Desk { application, client, store, tokens: Vec::new() };
-    quit.run_until_cancelled(Box::pin(desk.live(joined))).await;
-    let _ = timeout(term / 2, desk.withdraw()).await;
+    let term = member.term;
+    let store = Store::new(connection.records.clone(), backend.clone(), term);
+    let mut keeper = Keeper { backend, connection, store, member, report, tokens: Vec::new() };
+    // `run_until_cancelled` would poll it once more, and it would begin another life.
+    tokio::select! {
+        biased;
+        () = quit.cancelled() => {}
+        () = Box::pin(keeper.live(joined)) => {}
+    }
+    let _ = timeout(term / 2, keeper.withdraw()).await;
 }
 
-/// The thread's state.
-struct Desk {
-    application: Application,
-    client: Client,
+/// Keeps this node's lease and its copy of the roster, and watches other nodes' leases.
+struct Keeper {
+    backend: Arc<dyn Backend>,
+    connection: Connection,
     store: Store,
+    member: Member,
+    report: Report,
     /// The tokens of this node's claims that may still be in the store, oldest first.
     tokens: Vec<u64>,
 }
 
-impl Desk {
+impl Keeper {
     fn beat(&self) -> Duration {
-        self.application.member.term / BEATS
+        self.member.term / BEATS
     }
 
     /// Lives one life after another. It returns only if the first cannot begin.
     async fn live(&mut self, joined: oneshot::Sender<Result<Arc<Life>>>) {
         let mut joined = Some(joined);
         loop {
-            match (self.enrol().await, joined.take()) {
+            match (self.enrol(joined.is_some()).await, joined.take()) {
                 (Ok(enrolment), joined) => {
                     let life = enrolment.life.clone();
                     let _ending = Ending(life.clone());
-                    (self.application.report)(life.clone());
+                    (self.report)(life.clone());
                     if let Some(joined) = joined {
                         let _ = joined.send(Ok(life.clone()));
                     }
                     tokio::select! {
+                        biased;
+                        () = life.over.cancelled() => {}
                         () = self.renew(&life, enrolment.claim) => {}
                         () = self.read_roster(&life, enrolment.refreshes) => {}
-                        () = self.keep_vigil(&life) => {}
-                        () = lapse(&life) => {}
-                        () = life.over.cancelled() => {}
+                        () = self.watch_others(&life) => {}
                     }
                 }
                 (Err(error), Some(joined)) => return drop(joined.send(Err(error))),
                 (Err(error), None) => {
                     tracing::warn!(%error, "the node cannot join again yet");
                     sleep(self.beat()).await;
-                    // A server that lost its disk has lost the stream.
-                    let Application { subjects, replicas, .. } = &self.application;
-                    let ensure = ensure_stream(&self.client, subjects, *replicas);
-                    let _ = timeout(self.application.member.term, ensure).await;
+                    // A server that lost its disk has lost the table.
+                    let _ = timeout(self.member.term, self.connection.records.open()).await;
                 }
             }
         }
     }
 
-    /// Returns if the lease has been taken away.
-    async fn renew(&self, life: &Life, mut claim: Entry<lease::Claim>) {
-        let slot = Slot::lease(&self.application.member.name);
-        let mut asked = Instant::now();
+    /// Returns if the lease has been taken away. One that has only lapsed is renewed like any other.
+    async fn renew(&self, life: &Arc<Life>, mut claim: Entry<Claim>) {
+        let slot = Slot::lease(&self.member.name);
+        let mut due = Instant::now() + self.beat();
         loop {
-            sleep(self.beat().saturating_sub(asked.elapsed())).await;
-            asked = Instant::now();
-            match self.store.swap(&slot, claim.revision, &claim.value).await {
-                Some(revision) => claim.revision = revision,
-                None => return,
+            sleep_until(due).await;
+            due = Instant::now() + self.beat();
+            // A node whose workers have all been blocked for a term must not keep its actors.
+            if life.unheard.load(Relaxed) >= BEATS {
+                continue;
             }
+            let asked = self.backend.now();
+            let swap = self.store.swap(&slot, claim.revision, &claim.value);
+            let renewed = tokio::select! {
+                biased;
+                renewed = swap => renewed,
+                () = self.reopen_table() => None,
+            };
+            let Some(revision) = renewed else { return };
+            claim.revision = revision;
             life.lease.extend(asked);
+            life.unheard.fetch_add(1, Relaxed);
+            (self.report)(life.clone());
+        }
+    }
+
+    /// Never returns. A server that has lost its disk would answer no write until this is done.
+    async fn reopen_table(&self) {
+        loop {
+            sleep(self.member.term).await;
+            let _ = timeout(self.member.term, self.connection.records.open()).await;
         }
     }
 
     /// Returns if the roster says that this life is over.
     async fn read_roster(&self, life: &Arc<Life>, mut requests: mpsc::UnboundedReceiver<Refresh>) {
-        let subject = self.application.subjects.news(News::Roster);
-        let Ok(mut news) = self.client.subscribe(subject).await else { return };
+        let Ok(mut news) = self.connection.transport.subscribe(Channel::Roster).await else {
+            return;
+        };
         let mut asking = Vec::new();
         loop {
             let mut roster = life.roster();
             if self.catch_up(&mut roster).await {
                 life.roster.send_replace(roster.clone());
-                (self.application.report)(life.clone());
+                (self.report)(life.clone());
             }
             if roster.standing(life.id) == Standing::Dead {
                 return;
@@ -175,6 +193,7 @@ impl Desk {
                 let _: Result<_, ()> = oneshot::Sender::send(done, ());
             }
             tokio::select! {
+                biased;
                 _ = requests.recv_many(&mut asking, usize::MAX) => {}
                 Some(_) = news.next() => {}
                 () = sleep(self.beat()) => {}
@@ -183,20 +202,30 @@ impl Desk {
     }
 
     /// Reads what is new. Returns whether there was anything.
-    async fn catch_up(&self, roster: &mut Arc<roster::Roster>) -> bool {
+    async fn catch_up(&self, roster: &mut Arc<Roster>) -> bool {
         let before = roster.cursor;
         while self.read_member(roster).await {}
         roster.cursor != before
     }
 
     /// Reads the next record, if there is one.
-    async fn read_member(&self, roster: &mut Arc<roster::Roster>) -> bool {
-        let Some(entry) = self.store.next(&Slot::members(), roster.cursor).await else {
+    async fn read_member(&self, roster: &mut Arc<Roster>) -> bool {
+        let Some(entry) = self.store.poll_next::<Member>(&Slot::members(), roster.cursor).await
+        else {
             return false;
         };
         let (roster, revision) = (Arc::make_mut(roster), entry.revision);
         match entry.value {
-            Ok(value) => roster.note(Entry { revision, value }),
+            Ok(value) => {
+                if value.stage == Stage::Restarted && roster.find(&value.name).is_some() {
+                    let node = &value.name;
+                    tracing::warn!(
+                        node,
+                        "a node has died and started again, and its states are lost"
+                    );
+                }
+                roster.note(Entry { revision, value });
+            }
             Err(error) => {
                 tracing::warn!(%error, "a member of the cluster is left out");
                 roster.cursor = revision;
@@ -205,23 +234,16 @@ impl Desk {
         true
     }
 
-    async fn announce(&self) {
-        let subject = self.application.subjects.news(News::Roster);
-        let _ = self.client.publish(subject, [FORMAT][..].into()).await;
+    fn announce(&self) {
+        self.connection.transport.publish(Channel::Roster, Bytes::from_static(&[FORMAT]));
     }
 }
 
-/// Ends a life, however the thread leaves it.
+/// Ends a life, however the keeper leaves it.
 struct Ending(Arc<Life>);
 
 impl Drop for Ending {
     fn drop(&mut self) {
         self.0.end();
-    }
-}
-
-async fn lapse(life: &Life) {
-    while let Some(left) = life.lease.left() {
-        sleep(left).await;
     }
 }

@@ -1,39 +1,11 @@
-//! Who is in the cluster, as far as this node has read.
+//! Who is in the cluster, as far as this node has read. Nothing here does I/O.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::store::Entry;
-
-/// One life of a node, from joining until its lease ends. It is the revision of its [`Member`]
-/// record, so a later life has a greater id.
-pub(crate) type LifeId = u64;
-
-/// What the store holds about a node. It is written once when a life begins, and once after.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Member {
-    pub(crate) name: String,
-    /// The token of its lease.
-    pub(crate) token: u64,
-    pub(crate) term: Duration,
-    pub(crate) inbox: u64,
-    /// The actor types that it builds.
-    pub(crate) builds: Vec<String>,
-    pub(crate) stage: Stage,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Stage {
-    /// It is the first life under its name.
-    First,
-    /// It replaced the record of a life that has ended.
-    Heir,
-    /// Its lease has been revoked.
-    Gone,
-}
+use crate::io::Entry;
+use crate::types::LifeId;
+use crate::wire::{Member, Stage};
 
 /// What a roster can tell of a life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +54,7 @@ impl Roster {
     }
 
     /// The oldest member does the chores that only one should.
-    pub(crate) fn is_eldest(&self, life: LifeId) -> bool {
+    pub(crate) fn is_oldest(&self, life: LifeId) -> bool {
         self.members.keys().next() == Some(&life)
     }
 

@@ -1,12 +1,13 @@
 //! A communicator's operations, as requests to the relay.
 
 use std::any::type_name;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 
 use super::frame::{Command, EncodedMessage, Ticket};
-use super::link::{Answer, Uplink};
+use super::link::{Answer, Fold, Uplink};
+use super::type_name::portable;
 use crate::endpoint::Endpoint;
 use crate::error::Result;
 use crate::failure::Failure;
@@ -17,6 +18,7 @@ use crate::operation::Operation;
 use crate::reader::Reader;
 use crate::signature::Signature;
 use crate::transport::Codec;
+use crate::util::lock;
 
 /// Whether `group` stands for one whose ranks are in several processes.
 #[inline]
@@ -32,6 +34,38 @@ pub(crate) fn exchange<T: 'static, R>(
     values: impl IntoIterator<Item = T>,
     finish: impl FnOnce(Vec<T>) -> R + Send + 'static,
 ) -> Result<Operation<R>> {
+    exchange_or_fold(endpoint, codec, signature, values, None, finish)
+}
+
+/// A round whose values are folded by one rank for all, or failing that, by each.
+pub(crate) fn all_reduce<T: 'static>(
+    endpoint: &Endpoint,
+    codec: Codec<T>,
+    signature: &Signature,
+    value: T,
+    fold: impl FnMut(T, T) -> T + Send + 'static,
+) -> Result<Operation<T>> {
+    let fold = Arc::new(Mutex::new(fold));
+    let fold_all = move |values: Vec<T>| {
+        values.into_iter().reduce(&mut *lock(&fold)).expect("a group has a rank")
+    };
+    let for_others = fold_all.clone();
+    let for_others: Fold = Arc::new(move |values| {
+        let values =
+            values.iter().map(|value| (codec.decode)(value).ok()).collect::<Option<_>>()?;
+        (codec.encode)(&for_others(values)).ok().map(Bytes::from)
+    });
+    exchange_or_fold(endpoint, codec, signature, [value], Some(for_others), fold_all)
+}
+
+fn exchange_or_fold<T: 'static, R>(
+    endpoint: &Endpoint,
+    codec: Codec<T>,
+    signature: &Signature,
+    values: impl IntoIterator<Item = T>,
+    fold: Option<Fold>,
+    finish: impl FnOnce(Vec<T>) -> R + Send + 'static,
+) -> Result<Operation<R>> {
     let encoded = values.into_iter().map(|value| {
         (codec.encode)(&value).map_err(|why| endpoint.bad_argument(signature, &unsendable(&why)))
     });
@@ -40,7 +74,7 @@ pub(crate) fn exchange<T: 'static, R>(
     }
     let rank = endpoint.rank();
     let givers = signature.op().givers(rank, endpoint.size());
-    Ok(enter(endpoint, signature, move |mirror, values| {
+    Ok(enter(endpoint, signature, fold, move |mirror, values| {
         let values = givers.zip(values).map(|(from, v)| decode(mirror, codec, rank, from, &v));
         values.collect::<Result<_>>().map(finish)
     }))
@@ -48,7 +82,7 @@ pub(crate) fn exchange<T: 'static, R>(
 
 /// A round with no values.
 pub(crate) fn barrier(endpoint: &Endpoint, signature: &Signature) -> Operation<()> {
-    enter(endpoint, signature, |_, _| Ok(()))
+    enter(endpoint, signature, None, |_, _| Ok(()))
 }
 
 /// `finish` makes the new communicator.
@@ -59,7 +93,7 @@ pub(crate) fn split<R>(
     finish: impl FnOnce(Reader) -> R + Send + 'static,
 ) -> Operation<R> {
     let split = |ticket| Command::Split { ticket, tag: signature.tag().map(Box::from), colour };
-    ask_round(endpoint, None, split, |_, answer| Ok(finish(answer.into_group())))
+    ask_round(endpoint, None, None, split, |_, answer| Ok(finish(answer.into_group())))
 }
 
 /// `finish` makes the new communicator.
@@ -68,7 +102,7 @@ pub(crate) fn shrink<R>(
     finish: impl FnOnce(Reader) -> R + Send + 'static,
 ) -> Operation<R> {
     let (mirror, rank) = (Arc::clone(endpoint.group()), endpoint.rank());
-    let (_, answer) = Uplink::of(&mirror).ask(None, |ticket| Command::Shrink { ticket });
+    let (_, answer) = Uplink::of(&mirror).ask(None, None, |ticket| Command::Shrink { ticket });
     let waiter = endpoint.waiter(|mirror, _| {
         Uplink::of(mirror).send(Command::Overdue);
         None
@@ -105,7 +139,10 @@ pub(crate) fn send<T>(
 
 /// Takes the next message of `last_phase` or earlier, if it is a `T`, and tells its sender.
 pub(crate) fn pop<T>(reader: &Reader, codec: Codec<T>, last_phase: u64) -> Next<T> {
-    let is_wanted = |next: &Message| next.type_name() == type_name::<T>();
+    let is_wanted = |next: &Message| {
+        let (theirs, ours) = (next.type_name(), type_name::<T>());
+        theirs == ours || portable(theirs) == portable(ours)
+    };
     let Some(message) = reader.take::<T>(last_phase, is_wanted)? else { return Ok(None) };
     let (from, value) = message.open::<Bytes>();
     if from != reader.rank() {
@@ -117,24 +154,28 @@ pub(crate) fn pop<T>(reader: &Reader, codec: Codec<T>, last_phase: u64) -> Next<
 fn enter<R>(
     endpoint: &Endpoint,
     signature: &Signature,
+    fold: Option<Fold>,
     finish: impl FnOnce(&Group, Vec<Bytes>) -> Result<R> + Send + 'static,
 ) -> Operation<R> {
     let (op, window) = (signature.op(), endpoint.window());
-    let (tag, type_name) = (signature.tag().map(Box::from), signature.type_name().into());
+    let (tag, type_name) = (signature.tag().map(Box::from), portable(signature.type_name()).into());
     let enter = |ticket| Command::Enter { ticket, op, tag, type_name, window };
     let values = op.givers(endpoint.rank(), endpoint.size()).len();
-    ask_round(endpoint, Some(values), enter, |mirror, answer| finish(mirror, answer.into_values()))
+    ask_round(endpoint, Some(values), fold, enter, |mirror, answer| {
+        finish(mirror, answer.into_values())
+    })
 }
 
 /// Sends a request that joins a round. See [`Uplink::ask`] for `values`.
 fn ask_round<R>(
     endpoint: &Endpoint,
     values: Option<usize>,
+    fold: Option<Fold>,
     command: impl FnOnce(Ticket) -> Command,
     finish: impl FnOnce(&Group, Answer) -> Result<R> + Send + 'static,
 ) -> Operation<R> {
     let (mirror, rank) = (Arc::clone(endpoint.group()), endpoint.rank());
-    let (ticket, answer) = Uplink::of(&mirror).ask(values, command);
+    let (ticket, answer) = Uplink::of(&mirror).ask(values, fold, command);
     // Only the relay knows whether the round is still open, and who is late.
     let waiter = endpoint.waiter(move |mirror, after| {
         Uplink::of(mirror).send(Command::TimeOut { ticket, after });

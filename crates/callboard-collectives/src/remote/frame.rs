@@ -70,6 +70,11 @@ pub(super) enum Command {
     },
     /// The rank, which has left, will read no more.
     Close,
+    /// Answers a `Fold`, with no value if that failed.
+    Folded {
+        ticket: Ticket,
+        value: Option<Bytes>,
+    },
 }
 
 /// A message from one rank to another.
@@ -124,6 +129,10 @@ pub(super) enum Event {
     },
     #[serde(rename = "News")]
     Update(Update),
+    /// The rank is to fold the values that it has taken, for all who wait in that `all_reduce`.
+    Fold {
+        ticket: Ticket,
+    },
 }
 
 /// What a mirror is told.
@@ -163,7 +172,7 @@ impl Request {
     /// Roughly how many bytes it takes to send.
     pub fn weight(&self) -> usize {
         let varies = match &self.1 {
-            Command::Give(value) => value.len(),
+            Command::Give(value) | Command::Folded { value: Some(value), .. } => value.len(),
             Command::Enter { tag, type_name, .. } => {
                 tag.as_deref().map_or(0, str::len) + type_name.len()
             }

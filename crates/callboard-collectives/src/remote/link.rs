@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::{fmt, mem};
 
@@ -29,7 +30,11 @@ pub(crate) fn open_link(
     let (sender, requests) = mpsc::unbounded_channel();
     let link = Arc::new(Link { requests: sender, state: Mutex::default(), cut: OnceLock::new() });
     let reader = link.mirror(0, rank, (0..size).collect(), (0..size).collect());
-    (reader, requests, Downlink { link: Arc::downgrade(&link), values: Vec::new() })
+    (
+        reader,
+        requests,
+        Downlink { link: Arc::downgrade(&link), values: Vec::new(), run_fold: |fold| fold() },
+    )
 }
 
 /// Lives as long as one of its mirrors.
@@ -53,8 +58,13 @@ struct Question {
     values: Option<usize>,
     /// Of the group that it was asked in.
     size: usize,
+    /// In an `all_reduce`, whose answer may also be one value.
+    fold: Option<Fold>,
     answer: oneshot::Sender<Result<Answer, Arc<Failure>>>,
 }
+
+/// Folds encoded values into one, if it can.
+pub(super) type Fold = Arc<dyn Fn(&[Bytes]) -> Option<Bytes> + Send + Sync>;
 
 pub(super) enum Answer {
     Values(Vec<Bytes>),
@@ -109,6 +119,7 @@ impl Link {
         };
         let Question { values, size, .. } = *asked.get();
         match &answer {
+            Ok(Answer::Values(got)) if got.len() == 1 && asked.get().fold.is_some() => {}
             Ok(Answer::Values(got)) => require(values == Some(got.len()), WRONG_COUNT)?,
             Ok(Answer::Group(_)) => require(values.is_none(), WRONG_COUNT)?,
             Err(failure) => require_ranks(failure, size)?,
@@ -146,6 +157,7 @@ impl Uplink {
     pub(super) fn ask(
         &self,
         values: Option<usize>,
+        fold: Option<Fold>,
         command: impl FnOnce(Ticket) -> Command,
     ) -> (Ticket, oneshot::Receiver<Result<Answer, Arc<Failure>>>) {
         let (answer, answered) = oneshot::channel();
@@ -153,7 +165,9 @@ impl Uplink {
         state.last_ticket += 1;
         let ticket = state.last_ticket;
         if self.link.cut.get().is_none() {
-            state.unanswered.insert(ticket, Question { values, size: self.links.len(), answer });
+            state
+                .unanswered
+                .insert(ticket, Question { values, size: self.links.len(), fold, answer });
         }
         drop(state);
         self.send(command(ticket));
@@ -197,9 +211,16 @@ pub struct Downlink {
     link: Weak<Link>,
     /// For the next `Done`.
     values: Vec<Bytes>,
+    run_fold: fn(Box<dyn FnOnce() + Send>),
 }
 
 impl Downlink {
+    /// Has `run` take the folds that the relay asks for, which are the user's code and may be slow.
+    /// By default they run inside [`deliver`](Self::deliver).
+    pub fn fold_with(&mut self, run: fn(Box<dyn FnOnce() + Send>)) {
+        self.run_fold = run;
+    }
+
     /// Acts on the link's next notice.
     ///
     /// # Errors
@@ -214,6 +235,19 @@ impl Downlink {
                 return Ok(());
             }
             Event::Done { ticket } => (ticket, Ok(Answer::Values(mem::take(&mut self.values)))),
+            Event::Fold { ticket } => {
+                let fold = lock(&link.state).unanswered.get(&ticket).and_then(|it| it.fold.clone());
+                let fold = fold.ok_or(Violation::new("asks to fold what is no reduction"))?;
+                let values = mem::take(&mut self.values);
+                (self.run_fold)(Box::new(move || {
+                    // A panic happens again in each rank's own task, when those fold for themselves.
+                    let value =
+                        catch_unwind(AssertUnwindSafe(move || fold(&values))).ok().flatten();
+                    let _ =
+                        link.requests.send(Request::new(key, Command::Folded { ticket, value }));
+                }));
+                return Ok(());
+            }
             Event::Denied { ticket, failure } => (ticket, Err(failure)),
             Event::Formed { rank, parent_ranks, links } => {
                 require_rank(rank, links.len())?;

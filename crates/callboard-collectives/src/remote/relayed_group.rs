@@ -12,6 +12,7 @@ use bytes::Bytes;
 use super::frame::{
     Command, Event, GroupKey, Notice, Ticket, Update, Violation, WRONG_COUNT, require, require_rank,
 };
+use super::reductions::{FOLDED_FROM, Reduction};
 use crate::failure::Failure;
 use crate::rounds::{Goal, Presence, Rounds};
 use crate::shrink::{ABORTED, Shrink};
@@ -71,6 +72,7 @@ pub(super) struct RelayedGroup {
     open: BTreeMap<u64, RelayedRound>,
     /// Waits that have ended and are yet to be answered.
     ended: Vec<EndedWait>,
+    reductions: Vec<Reduction>,
     has_told_failure: bool,
 }
 
@@ -143,6 +145,7 @@ impl RelayedGroup {
             shrink: Shrink::new(),
             open: BTreeMap::new(),
             ended: Vec::new(),
+            reductions: Vec::new(),
             has_told_failure: false,
         }
     }
@@ -168,17 +171,35 @@ impl RelayedGroup {
         match command {
             Command::Give(value) => self.members[rank].values.push(value),
             Command::Enter { ticket, op, tag, type_name, window } => {
-                self.enter(rank, ticket, &Signature::named(op, tag, type_name), window, None);
+                self.enter(
+                    rank,
+                    ticket,
+                    &Signature::named(op, tag, type_name),
+                    window,
+                    None,
+                    outbox,
+                );
             }
             Command::Split { ticket, tag, colour } => {
-                self.enter(rank, ticket, &Signature::new::<()>(Op::Split, tag), 0, Some(colour));
+                self.enter(
+                    rank,
+                    ticket,
+                    &Signature::new::<()>(Op::Split, tag),
+                    0,
+                    Some(colour),
+                    outbox,
+                );
             }
             Command::Shrink { ticket } => {
                 if let Err(exclusion) = self.shrink.join(&mut self.rounds, rank, ticket) {
                     self.deny(rank, ticket, exclusion);
                 }
             }
+            Command::Folded { ticket, value } => {
+                self.end_reductions(|it| it.folder == (rank, ticket), value.as_ref());
+            }
             Command::TimeOut { ticket, after } => {
+                self.end_reductions(|it| it.waiting.contains(&(rank, ticket)), None);
                 let mut waits = self.open.values().flat_map(|round| &round.waits);
                 if let Some(wait) = waits.find(|w| (w.rank, w.ticket) == (rank, ticket)) {
                     self.rounds.time_out(rank, wait.goal, after);
@@ -226,6 +247,7 @@ impl RelayedGroup {
         let was = self.rounds.presence(rank);
         self.rounds.leave(rank, presence);
         self.announce(rank, was, outbox);
+        self.end_reductions(|it| it.folder.0 == rank, None);
         if mem::take(&mut self.members[rank].is_reading) {
             self.readers -= 1;
             self.update_all(&Update::Closed { rank }, outbox);
@@ -238,7 +260,11 @@ impl RelayedGroup {
         let (size, given) = (self.members.len(), self.members[rank].values.len());
         match *command {
             Command::Read { from } => return require_rank(from, size),
-            Command::TimeOut { .. } | Command::Overdue | Command::Leave { .. } | Command::Close => {
+            Command::TimeOut { .. }
+            | Command::Folded { .. }
+            | Command::Overdue
+            | Command::Leave { .. }
+            | Command::Close => {
                 return Ok(());
             }
             Command::Give(_) => require(given < size, WRONG_COUNT)?,
@@ -264,6 +290,7 @@ impl RelayedGroup {
         signature: &Signature,
         window: usize,
         colour: Option<usize>,
+        outbox: &mut Outbox,
     ) {
         let (op, size) = (signature.op(), self.members.len());
         let values = mem::take(&mut self.members[rank].values);
@@ -290,12 +317,31 @@ impl RelayedGroup {
                 round.waits.push(Wait { rank, ticket, goal, result });
             }
             None if op == Op::Split => {}
+            None if op == Op::AllReduce && size >= FOLDED_FROM => {
+                let values = round.result_for(rank, size);
+                let others = round.waits.extract_if(.., |wait| wait.result.is_none());
+                let waiting =
+                    others.map(|it| (it.rank, it.ticket)).chain([(rank, ticket)]).collect();
+                // The last to come is the likeliest to be there still.
+                let mut post = |event| self.members[rank].address.post(event, outbox);
+                values.iter().cloned().map(Event::Take).for_each(&mut post);
+                post(Event::Fold { ticket });
+                self.reductions.push(Reduction { values, folder: (rank, ticket), waiting });
+            }
             None => self.ended.push(EndedWait {
                 rank,
                 ticket,
                 outcome: Ok(round.result_for(rank, size)),
             }),
         }
+    }
+
+    /// Answers the reductions that are `due` with their `result`, or else with all their values.
+    fn end_reductions(&mut self, due: impl Fn(&Reduction) -> bool, result: Option<&Bytes>) {
+        let answers =
+            self.reductions.extract_if(.., |it| due(it)).flat_map(|it| it.answers(result.cloned()));
+        let ended = |(rank, ticket, values)| EndedWait { rank, ticket, outcome: Ok(values) };
+        self.ended.extend(answers.map(ended));
     }
 
     fn deny(&mut self, rank: usize, ticket: Ticket, failure: Arc<Failure>) {

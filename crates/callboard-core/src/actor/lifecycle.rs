@@ -361,6 +361,8 @@ fn hook<'a>(
 ) -> (HookTask, Needed<'a>) {
     let hook =
         HookTask::new(format!("{}.{name}", mailbox.spec().name), mailbox.runtime().clone(), scope);
+    #[cfg(feature = "wire")]
+    hook.share_gate(mailbox.settings().own_calls.as_ref().and_then(|calls| calls.task()));
     let needed = Needed::new(mailbox, Node::Task(hook.raw().clone()));
     (hook, needed)
 }

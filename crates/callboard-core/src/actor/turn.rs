@@ -79,10 +79,18 @@ impl Turn {
         if run.has_begun() && call.load().is_evicted() {
             note_eviction(mailbox, call, method);
         }
-        if waker.is_none() && (method.kind == Kind::Async || run.has_begun()) {
+        #[cfg(feature = "wire")]
+        let is_gated = crate::task::remote::is_gated(call);
+        #[cfg(not(feature = "wire"))]
+        let is_gated = false;
+        if waker.is_none() && (method.kind == Kind::Async || run.has_begun() || is_gated) {
             *waker = Some(Arc::new(SlotWaker { mailbox: mailbox.clone(), key: *key }).into());
         }
         let mut cx = Context::from_waker(waker.as_ref().unwrap_or(Waker::noop()));
+        #[cfg(feature = "wire")]
+        if is_gated && crate::task::remote::holds_back(call, run.has_begun(), &cx) {
+            return Step::Pending;
+        }
         mailbox.enter(|| run.poll(call, &mut Lender { mailbox, method, state, saved }, &mut cx))
     }
 

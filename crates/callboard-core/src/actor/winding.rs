@@ -82,8 +82,10 @@ fn timing(
     is_shut: bool,
     may_wait: fn(&RawTask) -> bool,
 ) -> Option<Timing> {
+    // Whether another node wants a proxy's actor shows only when that ends.
     let is_wanted = || {
         actor.is_referred_to()
+            || actor.is_proxy()
             || find_call(actor, inner, usize::MAX, |it| background(it).is_none()).is_some()
     };
     if inner.life.is_open() && !is_shut && is_wanted() {

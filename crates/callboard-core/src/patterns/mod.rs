@@ -9,6 +9,8 @@ mod timer;
 mod topic;
 mod watch;
 
+#[cfg(feature = "wire")]
+pub(crate) use stream::remote as remote_stream;
 pub use stream::{Emitter, TaskStream, stream};
 pub use subscription::Subscription;
 pub use supervisor::{

@@ -22,6 +22,9 @@ use crate::util::{block_on, unless};
 /// How many items a method may be ahead of its caller.
 const BUFFER: usize = 16;
 
+#[cfg(feature = "wire")]
+pub(crate) mod remote;
+
 /// Makes a streaming call.
 pub fn stream<T: Send + 'static>(
     start: impl FnOnce(Emitter<T>) -> TaskHandle<()>,

@@ -30,6 +30,14 @@ impl<T> CancelOnDrop<T> {
     }
 }
 
+#[cfg(feature = "wire")]
+impl CancelOnDrop<()> {
+    /// The plain handle. What is dropped then guards a task that has ended.
+    pub(crate) fn disarm(mut self) -> TaskHandle<()> {
+        std::mem::replace(&mut self.handle, super::spawn::finished(()))
+    }
+}
+
 impl<T> Future for CancelOnDrop<T> {
     type Output = Result<T, TaskError>;
 

@@ -28,6 +28,12 @@ impl HookTask {
         Self(task)
     }
 
+    /// Puts it behind the gate of its actor's calls.
+    #[cfg(feature = "wire")]
+    pub(crate) fn share_gate(&self, calls: Option<&super::TaskOptions>) {
+        self.0.with_extras(|extras| extras.gate = calls.and_then(super::TaskOptions::gate));
+    }
+
     pub(crate) fn raw(&self) -> &RawTask {
         &self.0
     }
@@ -45,6 +51,10 @@ impl HookTask {
             run::wake_on_cancel(task, cx);
             if task.load().is_failing() {
                 return Poll::Ready(Err(Cause::new(task.error().into())));
+            }
+            #[cfg(feature = "wire")]
+            if super::remote::holds_back(task, true, cx) {
+                return Poll::Pending;
             }
             let poll = || probe::poll(task, cx, |cx| hook.get().as_mut().poll(cx));
             let polled = CurrentTask::enter(task, Code::Hook, false, poll);

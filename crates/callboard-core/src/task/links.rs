@@ -90,6 +90,8 @@ pub(super) struct Extras {
     /// Somebody has cancelled this call from another node, even if that is not its first cause.
     #[cfg(feature = "wire")]
     pub(super) called_off: bool,
+    /// It was sent to a node that has not said what became of it.
+    pub(super) outcome_unknown: bool,
 }
 
 impl Links {

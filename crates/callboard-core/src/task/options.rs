@@ -11,6 +11,9 @@ use super::links::Links;
 use super::spawn::{spawn_async, spawn_sync};
 use crate::util::fits_a_timer;
 
+#[cfg(feature = "wire")]
+mod remote;
+
 /// Options for a task, or through [`ActorRef::with`](crate::ActorRef::with), for actor calls.
 ///
 /// ```
@@ -130,11 +133,6 @@ impl TaskOptions {
         self.name.as_deref()
     }
 
-    #[cfg(feature = "wire")]
-    pub(crate) fn gated(gate: Arc<dyn super::remote::Gate>) -> Self {
-        Self { gate: Some(gate), ..Self::new() }
-    }
-
     /// These options, with what they leave unset taken from `earlier`.
     pub(crate) fn or(mut self, earlier: &Self) -> Self {
         self.tokens.extend_from_slice(&earlier.tokens);
@@ -166,7 +164,8 @@ impl TaskOptions {
         }
         #[cfg(feature = "wire")]
         if let Some(gate) = &self.gate {
-            links.make_extras().gate = Some(gate.clone());
+            let extras = links.make_extras();
+            (extras.gate, extras.retries) = (Some(gate.clone()), gate.earlier_retries());
             return gate.inherited_deadline().is_some();
         }
         false

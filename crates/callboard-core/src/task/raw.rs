@@ -224,7 +224,12 @@ impl Task<dyn Body> {
     }
 
     pub(super) fn error(&self) -> TaskError {
-        TaskError::new(self.id, self.name(), self.load().has_run(), self.failure())
+        let error = TaskError::new(self.id, self.name(), self.load().has_run(), self.failure());
+        error.with_outcome_unknown(self.is_outcome_unknown())
+    }
+
+    pub(super) fn is_outcome_unknown(&self) -> bool {
+        self.if_extras(|extras| extras.outcome_unknown) == Some(true)
     }
 
     #[inline]

@@ -182,6 +182,8 @@ impl Job {
     }
 
     fn list(task: RawTask, options: Option<&TaskOptions>) -> Self {
+        #[cfg(feature = "wire")]
+        super::remote::inherit_gate(&task);
         announce(&task, options, None);
         limits::set_timer(&task);
         let runtime = task.body().runtime().expect("a job has a runtime");
@@ -205,6 +207,10 @@ impl Job {
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        #[cfg(feature = "wire")]
+        if self.task.load().has_extras() && super::remote::holds_back(&self.task, true, cx) {
+            return Poll::Pending;
+        }
         loop {
             match self.step(cx) {
                 Step::Pending => return Poll::Pending,

@@ -158,6 +158,15 @@ pub(super) fn adopt_remote(parent: &RawTask) -> bool {
     is_live
 }
 
+/// If an ended task waits for just one child, that child, unless it is remote or about to report.
+#[cfg(feature = "wire")]
+#[expect(clippy::option_option, reason = "the two absences differ")]
+pub(super) fn last_open_child(task: &RawTask) -> Option<Option<RawTask>> {
+    let links = task.lock();
+    let children = links.children().filter(|children| children.asked && children.open == 1)?;
+    Some(children.list.iter().find(|child| !child.load().is_done()).cloned())
+}
+
 /// Does the tree's part when a task ends. `before` is its state just before.
 #[inline(never)]
 pub(super) fn leave(task: &RawTask, before: Snapshot) {

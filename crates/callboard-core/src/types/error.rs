@@ -220,12 +220,19 @@ struct Repr {
     id: TaskId,
     name: Name,
     started: bool,
+    outcome_unknown: bool,
     failure: Arc<Failure>,
 }
 
 impl TaskError {
     pub(crate) fn new(id: TaskId, name: Name, started: bool, failure: Arc<Failure>) -> Self {
-        Self(Arc::new(Repr { id, name, started, failure }))
+        Self(Arc::new(Repr { id, name, started, outcome_unknown: false, failure }))
+    }
+
+    /// For an error that has just been made.
+    pub(crate) fn with_outcome_unknown(mut self, is_unknown: bool) -> Self {
+        Arc::get_mut(&mut self.0).expect("it has no clone yet").outcome_unknown = is_unknown;
+        self
     }
 
     /// What kind of thing happened.
@@ -247,6 +254,12 @@ impl TaskError {
     /// Whether any of the task's body ran. If none did, it is safe to send again.
     pub fn started(&self) -> bool {
         self.0.started
+    }
+
+    /// Whether it was sent to another node, which died or fell silent without saying what became of
+    /// it. It may then have run to its end, may never run, or may still be running.
+    pub fn outcome_unknown(&self) -> bool {
+        self.0.outcome_unknown
     }
 
     /// The [reason](crate::Cancel::reason) that was given for cancelling this task or its ancestor.
@@ -274,7 +287,8 @@ impl fmt::Display for TaskError {
         write!(f, "{} (task {}) {}", &*self.0.name, self.0.id, self.kind().phrase())?;
         let failure = &*self.0.failure;
         let obstacle = failure.obstacle.get().and_then(|obstacle| obstacle.detail.as_ref());
-        failure.detail.iter().chain(obstacle).try_for_each(|detail| write!(f, ": {detail}"))
+        failure.detail.iter().chain(obstacle).try_for_each(|detail| write!(f, ": {detail}"))?;
+        f.write_str(if self.outcome_unknown() { " (its outcome is unknown)" } else { "" })
     }
 }
 

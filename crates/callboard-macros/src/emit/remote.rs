@@ -18,7 +18,7 @@ pub(super) fn detour(actor: &Actor, call: &Call, descriptor: &TokenStream) -> To
         #private::if_cluster!({
             if let ::core::option::Option::Some(wire) = #private::cluster::wire(&self.0) {
                 let arguments = (#(#names,)*);
-                return #private::cluster::call::<_, #output>(
+                return #private::cluster::call::<_, #output, _>(
                     &self.0, wire, &#descriptor, &arguments,
                 );
             }
@@ -32,6 +32,7 @@ pub(super) fn items(actor: &Actor, reference: &TokenStream, remote: Span) -> Tok
     let (cluster, serde) = (quote!(#private::cluster), quote!(#private::cluster::serde));
     let calls = actor.calls.iter().filter(|call| call.mistake.is_none());
     let endpoints = calls.map(|call| endpoint(actor, call));
+    let name = actor.settings.name.iter();
     let message = "`remote` needs the feature `cluster`: add it to `callboard` in Cargo.toml";
     let missing = syn::Error::new(remote, message).into_compile_error();
     quote_spanned! {Span::mixed_site()=>
@@ -40,7 +41,10 @@ pub(super) fn items(actor: &Actor, reference: &TokenStream, remote: Span) -> Tok
             #[allow(deprecated)]
             impl #cluster::RemoteActor for #ty {
                 const __ENDPOINTS: &'static [#cluster::Endpoint] = &[#(#endpoints),*];
+                #(const __NAME: ::core::option::Option<&'static str> = ::core::option::Option::Some(#name);)*
             }
+
+            #cluster::inventory::submit!(#cluster::Linked(::core::any::type_name::<#ty>));
 
             #[automatically_derived]
             impl #serde::Serialize for #reference {
@@ -76,7 +80,7 @@ fn endpoint(actor: &Actor, call: &Call) -> TokenStream {
         #private::cluster::Endpoint {
             name: #full_name,
             serve: |call| {
-                call.accept::<Self, (#(#types,)*), #output>(|actor, (#(#names,)*)| {
+                call.accept::<Self, (#(#types,)*), #output, _>(|actor, (#(#names,)*)| {
                     actor.#name(#(#names),*)
                 })
             },

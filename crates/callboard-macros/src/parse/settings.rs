@@ -20,6 +20,8 @@ pub(crate) struct Settings {
     pub(crate) groups: Vec<Group>,
     /// Where `remote` was written, if it was.
     pub(crate) remote: Option<Span>,
+    /// What nodes know the type by.
+    pub(crate) name: Option<syn::LitStr>,
     /// Whether the author accepts that a cancel drops any method at any await.
     pub(super) interruptible: bool,
     /// False if a mistake ended the parsing, so that later settings are missing.
@@ -34,7 +36,7 @@ pub(crate) struct Group {
 impl Settings {
     pub(crate) fn parse(arguments: TokenStream, mistakes: &mut Mistakes) -> Self {
         let (mut krate, mut max_concurrency, mut groups) = (None, None, Vec::new());
-        let (mut remote, mut interruptible) = (None, None);
+        let (mut remote, mut name, mut interruptible) = (None, None, None);
         let parser = syn::meta::parser(|meta| {
             if meta.path.is_ident("max_concurrency") {
                 set_once(&mut max_concurrency, limit(&meta, "max_concurrency")?, &meta)
@@ -42,6 +44,9 @@ impl Settings {
                 parse_groups(&meta, &mut groups)
             } else if meta.path.is_ident("remote") {
                 set_once(&mut remote, meta.path.span(), &meta)
+            } else if meta.path.is_ident("name") {
+                let text = meta.value().and_then(syn::parse::ParseBuffer::parse);
+                set_once(&mut name, text.map_err(|_| meta.error("write `name = \"Type\"`"))?, &meta)
             } else if meta.path.is_ident("interruptible") {
                 set_once(&mut interruptible, (), &meta)
             } else if meta.path.is_ident("crate") {
@@ -61,6 +66,7 @@ impl Settings {
             max_concurrency,
             groups,
             remote,
+            name,
             interruptible: interruptible.is_some(),
             complete,
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use callboard_cluster_tests::faults::{Fault, round};
-use callboard_cluster_tests::{SHORT_LEASE, Setup};
+use callboard_cluster_tests::{SHORT_LEASE, Servers, Setup};
 
 #[tokio::main]
 async fn main() {
@@ -12,15 +12,15 @@ async fn main() {
     let seed = numbers.next().unwrap_or_else(|| fastrand::u64(..));
     let node = std::env::current_exe().unwrap().with_file_name("node");
     let mut rng = fastrand::Rng::with_seed(seed);
-    for three_servers in [false, true] {
+    for servers in [Servers::One, Servers::Three] {
         let faults: Vec<_> =
             (0..count.div_ceil(2)).filter_map(|_| rng.choice(Fault::ALL)).collect();
-        let setup = Setup { lease: SHORT_LEASE, three_servers };
+        let setup = Setup { lease: SHORT_LEASE, servers };
         println!("seed {seed}: {} faults, {setup:?}", faults.len());
         println!("{:?}", round(&node, seed, setup, &faults).await);
     }
-    // The default lease is meant to outlast the loss of a server, but does not always.
-    let setup = Setup { lease: Duration::from_secs(15), three_servers: true };
+    // With the default lease, the loss of a server should cost no restart and no call.
+    let setup = Setup { lease: Duration::from_secs(15), servers: Servers::Three };
     let faults =
         [Fault::LoseServer, Fault::FreezeServer].repeat(count.div_ceil(10).try_into().unwrap());
     println!("seed {seed}: {} faults of servers alone, {setup:?}", faults.len());

@@ -1,5 +1,5 @@
-//! Calls between nodes beside bare NATS requests, and a node's traffic. `scripts/cluster-bench`
-//! builds and runs it.
+//! Calls between nodes beside bare NATS requests, large values, and the traffic of large clusters.
+//! `scripts/cluster-bench` builds and runs it.
 
 #![allow(clippy::cast_precision_loss, clippy::doc_markdown)]
 
@@ -8,29 +8,57 @@ use std::time::{Duration, Instant};
 
 use async_nats::Client;
 use callboard::ActorOptions;
-use callboard_cluster_tests::{Cluster, Setup, WorkerRef};
+use callboard::cluster::{Network, NodeOptions, Traffic};
+use callboard_cluster_tests::{Board, Cluster, Servers, Setup, Worker, WorkerRef, worker_node};
 use futures::{StreamExt, stream};
+use tokio::runtime::Builder;
+use tokio::time::sleep;
 
 const ROUNDS: usize = 21;
 const TEXT: &str = "sixteen letters.";
-const LEASE: Duration = Duration::from_secs(1);
+const LEASE: Duration = Duration::from_secs(15);
 
-#[tokio::main(worker_threads = 2)]
-async fn main() {
-    let (mut cluster, client) = start(Duration::from_secs(15)).await;
-    cluster.command("0", "echo bare").await;
-    tokio::spawn(compare(cluster.worker_on("0").await, client)).await.unwrap();
-    cluster.board.until("stopped at 0").await;
-    cluster.node.leave(Duration::ZERO).await;
-    drop(cluster);
-    traffic().await;
+fn main() {
+    let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+    runtime.block_on(on_a_server());
+    for nodes in [25, 200] {
+        let runtime =
+            Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        runtime.block_on(in_memory(nodes));
+    }
 }
 
-async fn start(lease: Duration) -> (Cluster, Client) {
+async fn on_a_server() {
     let program = std::env::current_exe().unwrap().with_file_name("node");
-    let cluster = Cluster::start(&program, Setup { lease, three_servers: false }, &["0"]).await;
+    let setup = Setup { lease: LEASE, servers: Servers::One };
+    let mut cluster = Cluster::start(&program, setup, &["0"]).await;
     let client = async_nats::connect(cluster.urls()).await.unwrap();
-    (cluster, client)
+    cluster.command("0", "echo bare").await;
+    let worker = cluster.worker_on("0").await;
+    tokio::spawn(compare(worker.clone(), client)).await.unwrap();
+    tokio::spawn(large_values(worker)).await.unwrap();
+    cluster.board.until("stopped at 0").await;
+    cluster.node.leave(Duration::ZERO).await;
+}
+
+async fn large_values(worker: WorkerRef) {
+    let vector: Vec<u8> = std::iter::repeat_with(|| fastrand::u8(..)).take(1_000_000).collect();
+    let (mut vectors, mut bytes) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        vectors.push(time(async { worker.echo_vector(vector.clone()).await.unwrap() }, 1).await);
+        bytes
+            .push(time(async { worker.echo_bytes(vector.clone().into()).await.unwrap() }, 1).await);
+    }
+    println!("an echo of 1 MB: `Vec<u8>` {}, `Bytes` {}", median(vectors).1, median(bytes).1);
+
+    let before = worker.peak_memory().await.unwrap();
+    let calls: Vec<_> = (0..1000).map(|_| worker.repeat("x".to_owned(), 1 << 20)).collect();
+    for call in calls {
+        assert_eq!(call.await.unwrap().len(), 1 << 20);
+    }
+    if let Some((before, after)) = before.zip(worker.peak_memory().await.unwrap()) {
+        println!("1,000 results of 1 MiB: the serving node's peak goes from {before} to {after}");
+    }
 }
 
 async fn compare(worker: WorkerRef, client: Client) {
@@ -79,45 +107,59 @@ fn median(mut times: Vec<f64>) -> (f64, String) {
     (median, format!("{median:.1} ({:.1} to {:.1})", times[0], times[times.len() - 1]))
 }
 
-async fn traffic() {
-    let (mut cluster, client) = start(LEASE).await;
-    println!("Messages, and bytes of subject and payload.");
-    for nodes in [8, 16] {
-        while cluster.processes.len() + 1 < nodes {
-            cluster.add(&cluster.processes.len().to_string()).await;
-        }
-        tokio::time::sleep(LEASE).await;
-        let (messages, bytes) = count(&client, ">", tokio::time::sleep(4 * LEASE)).await;
-        let (messages, bytes) = (messages / 4 / nodes, bytes / 4 / nodes);
-        println!("an idle node of {nodes}, in one lease: {messages} messages, {bytes} bytes");
-    }
-    let links = "callboard.*.inbox.*";
-    let mut workers = Vec::new();
-    let spawns = count(&client, links, async {
-        for _ in 0..100 {
-            let worker = cluster.worker(&ActorOptions::new()).await;
-            worker.ready().await.unwrap();
-            workers.push(worker);
+/// Counts what a cluster of `size` sends, on paused time.
+async fn in_memory(size: u64) {
+    println!("{size} nodes in memory: messages, their bytes, reads and writes.");
+    let network = Network::new(0);
+    let (options, mut nodes) = (NodeOptions::in_memory(&network).lease(LEASE), Vec::new());
+    let joining = count(&network, async {
+        for _ in 0..size {
+            nodes.push(worker_node(options.clone()).await);
+            sleep(Duration::from_millis(1)).await;
         }
     });
-    let (messages, bytes) = spawns.await;
-    println!("a spawn, without the store: {} messages, {} bytes", messages / 100, bytes / 100);
-    let calls = count(&client, links, async {
+    show("starting them all, one after another", joining.await, 1);
+    sleep(2 * LEASE).await;
+    let idle = count(&network, sleep(20 * LEASE)).await;
+    show("an idle node, in one lease", idle, 20 * size);
+
+    let (board, mut workers) = (callboard::spawn(Board::default()), Vec::new());
+    let restartable = ActorOptions::new().max_restarts(1);
+    let spawns = count(&network, async {
+        for _ in 0..5 * size {
+            workers.push(nodes[0].spawn::<Worker>(&restartable, &board).await.unwrap());
+            workers.last().unwrap().ready().await.unwrap();
+        }
+    });
+    show("a spawn", spawns.await, 5 * size);
+    let away = |worker: &&WorkerRef| nodes[0].node_of(worker).unwrap() != nodes[0].name();
+    let worker = workers.iter().find(away).unwrap();
+    let calls = count(&network, async {
         for _ in 0..1000 {
-            workers[0].echo(TEXT.to_owned()).await.unwrap();
+            worker.echo(TEXT.to_owned()).await.unwrap();
         }
     });
-    let (messages, bytes) = calls.await;
-    println!("a call: {} messages, {} bytes", messages / 1000, bytes / 1000);
+    show("a call", calls.await, 1000);
+
+    sleep(2 * LEASE).await;
+    let quiet = count(&network, sleep(2 * LEASE)).await;
+    network.crash(&nodes[0].node_of(worker).unwrap());
+    let death = count(&network, sleep(2 * LEASE)).await;
+    worker.home().await.unwrap();
+    let extra = std::array::from_fn(|index| death[index].saturating_sub(quiet[index]));
+    show("a death, with five actors to a node, beyond the idle traffic", extra, 1);
 }
 
-/// What passes through the server on `subject` during `work`.
-async fn count(client: &Client, subject: &'static str, work: impl Future) -> (usize, usize) {
-    let messages = client.subscribe(subject).await.unwrap();
-    // A round trip, after which the server has the subscription.
-    let _ = client.request("$JS.API.INFO", "".into()).await;
-    let add = async |(messages, bytes), message: async_nats::Message| {
-        (messages + 1, bytes + message.subject.len() + message.payload.len())
+async fn count(network: &Network, work: impl Future) -> [u64; 4] {
+    let totals = || {
+        let Traffic { messages, bytes, reads, writes, .. } = network.traffic();
+        [messages, bytes, reads, writes]
     };
-    messages.take_until(work).fold((0, 0), add).await
+    let before = totals();
+    work.await;
+    std::array::from_fn(|index| totals()[index] - before[index])
+}
+
+fn show(what: &str, counts: [u64; 4], times: u64) {
+    println!("    {what}: {:.1?}", counts.map(|count| count as f64 / times as f64));
 }

@@ -1,16 +1,10 @@
 //! A node for the tests: `node URLS NAME LEASE_MS`. It takes commands on standard input, and exits
 //! when that closes.
 
-use std::time::Duration;
-
 use callboard::System;
 use callboard::cluster::NodeOptions;
-use callboard_cluster_tests::{show_warnings, worker_node};
+use callboard_cluster_tests::{milliseconds, obey, show_warnings, worker_node};
 use futures::StreamExt;
-
-fn milliseconds(text: &str) -> Duration {
-    Duration::from_millis(text.parse().unwrap())
-}
 
 fn main() {
     show_warnings();
@@ -24,13 +18,11 @@ fn main() {
     for line in std::io::stdin().lines().map_while(Result::ok) {
         runtime.block_on(async {
             match line.split_once(' ') {
-                Some(("resource", name)) => node.add_resource(name, 1),
-                Some(("leave", grace)) => node.leave(milliseconds(grace)).await,
                 Some(("shutdown", grace)) => {
                     drop(System::current().shutdown(milliseconds(grace)).await);
                 }
                 Some(("echo", subject)) => echo(urls, subject.to_owned()).await,
-                _ => panic!("unknown command {line:?}"),
+                _ => obey(&node, &line).await,
             }
         });
         println!("done");

@@ -17,6 +17,18 @@ pub struct Summary {
     pub restarts: usize,
 }
 
+impl std::iter::Sum for Summary {
+    fn sum<I: Iterator<Item = Self>>(summaries: I) -> Self {
+        summaries.fold(Self::default(), |sum, next| Self {
+            calls: sum.calls + next.calls,
+            answered: sum.answered + next.answered,
+            lost: sum.lost + next.lost,
+            repeated: sum.repeated + next.repeated,
+            restarts: sum.restarts + next.restarts,
+        })
+    }
+}
+
 #[derive(Default)]
 struct Call {
     retry: bool,

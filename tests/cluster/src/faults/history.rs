@@ -1,8 +1,9 @@
-//! One file that every process appends to, so that the OS puts all their events in one order.
+//! The events of all nodes, in one order.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -39,16 +40,25 @@ pub(super) struct Event {
 }
 
 #[derive(Debug)]
-pub(super) struct History(File);
+pub(super) enum History {
+    /// Every process appends to it, so the OS orders them.
+    File(File),
+    Memory(Arc<Mutex<Vec<Event>>>),
+}
 
 impl History {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
-        File::options().append(true).open(path).map(Self)
+        File::options().append(true).open(path).map(Self::File)
     }
 
     pub(super) fn record(&self, kind: Kind, actor: u64, call: u64, state: u64) {
-        let event = [kind as u64, actor, call, state].map(u64::to_le_bytes);
-        (&self.0).write_all(event.as_flattened()).unwrap();
+        match self {
+            Self::File(file) => {
+                let event = [kind as u64, actor, call, state].map(u64::to_le_bytes);
+                (&*file).write_all(event.as_flattened()).unwrap();
+            }
+            Self::Memory(events) => events.lock().unwrap().push(Event { kind, actor, call, state }),
+        }
     }
 
     pub(super) fn read(path: &Path) -> Vec<Event> {

@@ -15,19 +15,20 @@ use super::history::{History, Kind};
 /// Writes each call that it runs into the history.
 #[derive(Debug)]
 pub(crate) struct Ledger {
-    history: History,
+    history: Arc<History>,
     actor: u64,
     state: u64,
 }
 
 impl Ledger {
     pub(crate) fn open((path, actor): (PathBuf, u64)) -> std::future::Ready<io::Result<Self>> {
-        let ledger = History::open(&path).map(|history| {
-            let state = fastrand::u64(..) ^ u64::from(std::process::id());
-            history.record(Kind::Built, actor, 0, state);
-            Self { history, actor, state }
-        });
-        std::future::ready(ledger)
+        std::future::ready(History::open(&path).map(|history| Self::new(history.into(), actor)))
+    }
+
+    pub(super) fn new(history: Arc<History>, actor: u64) -> Self {
+        let state = fastrand::u64(..) ^ u64::from(std::process::id());
+        history.record(Kind::Built, actor, 0, state);
+        Self { history, actor, state }
     }
 }
 
@@ -91,7 +92,7 @@ impl Load {
 }
 
 /// Makes some calls, cancels a few, and returns how many gave a value.
-async fn burst(
+pub(super) async fn burst(
     ledger: &LedgerRef,
     actor: u64,
     calls: impl Iterator<Item = u64>,

@@ -3,6 +3,7 @@
 mod check;
 mod history;
 mod load;
+mod seeded;
 
 use std::path::Path;
 use std::time::Duration;
@@ -15,6 +16,7 @@ pub use self::check::Summary;
 use self::history::History;
 pub(crate) use self::load::Ledger;
 use self::load::Load;
+pub use self::seeded::seeded_round;
 use crate::{Cluster, PATIENCE, Setup, eventually};
 
 const ACTORS: u64 = 4;

@@ -46,7 +46,7 @@ fn jwt(issuer: &KeyPair, subject: &KeyPair, claims: &str) -> String {
     format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).unwrap()))
 }
 
-tests! {
+nats_tests! {
     async fn a_credentials_file_is_read_with_either_line_end() {
         let (operator, user) = (KeyPair::new_operator(), KeyPair::new_user());
         let [system, account] = [(); 2].map(|()| KeyPair::new_account());

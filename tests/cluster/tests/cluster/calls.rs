@@ -1,7 +1,9 @@
 //! Calls and references between nodes.
 
+use std::time::Duration;
+
 use callboard::TaskErrorKind::{ActorDied, MailboxFull, Panicked};
-use callboard::{ActorOptions, ExitReason};
+use callboard::{ActorOptions, CancellationToken, ExitReason, TaskOptions, Topic};
 use callboard_cluster_tests::eventually;
 
 use crate::{assert_says, cluster, failure, mortal_cluster};
@@ -22,6 +24,44 @@ tests! {
         let cluster = cluster(&["a"]).await;
         let worker = cluster.worker_on("a").await;
         assert_eq!(worker.myself().await.unwrap(), worker);
+    }
+
+    async fn a_reference_takes_its_options_along_or_is_not_sent() {
+        let cluster = cluster(&["a"]).await;
+        let (worker, hour) = (cluster.worker_on("a").await, Duration::from_hours(1));
+        let hasty = worker.pass_back(worker.with(TaskOptions::new().timeout(hour))).await.unwrap();
+        assert!(hasty.time_left().await.unwrap().is_some_and(|left| left > hour / 2));
+        assert_eq!(worker.time_left().await.unwrap(), None);
+
+        let bound = worker.with(TaskOptions::new().cancel_on(CancellationToken::new()));
+        let error = worker.pass_back(bound).await.unwrap_err();
+        assert!(!error.started());
+        assert_says(error, "`cancel_on` token cannot leave its node");
+    }
+
+    async fn timers_subscriptions_and_watches_need_no_reference_beside_them() {
+        let cluster = cluster(&["a"]).await;
+        let (worker, target) = (cluster.worker(&ActorOptions::new().keep_alive()).await, cluster.worker_on("a").await);
+        let topic = Topic::new();
+        worker.call_every(Duration::from_millis(10), |it| it.note("tick".into()));
+        topic.subscribe(&worker, callboard_cluster_tests::WorkerRef::note);
+        worker.watch(&target, |it, _| it.note("watched".into()));
+        drop(worker);
+        cluster.board.wait_for("tick".into(), 3).await.unwrap();
+        assert_eq!(topic.publish("message".to_owned()), 1);
+        target.kill();
+        cluster.board.until("message").await;
+        cluster.board.until("watched").await;
+    }
+
+    async fn a_timer_keeps_no_remote_actor_alive() {
+        let cluster = mortal_cluster(&["a"]).await;
+        let worker = cluster.worker_on("a").await;
+        worker.call_every(Duration::from_millis(100), |it| it.add(1));
+        drop(worker.pass_back(worker.clone()).await.unwrap());
+        let exit = worker.join();
+        drop(worker);
+        assert_eq!(exit.await, ExitReason::Stopped);
     }
 
     async fn an_ordinary_actor_of_another_node_lives_while_it_is_referred_to() {

@@ -119,6 +119,7 @@ tests! {
 
         let task = call.task_ref();
         assert_eq!(failure(call.await), (Cancelled, true));
+        cluster.until_listed(&home, false).await;
         assert_eq!(worker.add(1).await.unwrap(), 1);
         assert_eq!((task.state(), cluster.board.seen("ran").await), (TaskState::Cancelled, 1));
     }
@@ -259,7 +260,7 @@ tests! {
         let child = worker.clone();
         let parent = TaskOptions::new().timeout(hour).spawn(async move { child.time_left().await });
         for left in [own, parent.await.unwrap().unwrap()] {
-            assert!((hour / 2..hour).contains(&left.unwrap()), "{left:?}");
+            assert!((hour / 2..=hour).contains(&left.unwrap()), "{left:?}");
         }
         let hasty = worker.with(TaskOptions::new().timeout(Duration::from_millis(50)));
         assert_eq!(hasty.stand("call".into()).await.unwrap_err().kind(), DeadlineExceeded);

@@ -1,12 +1,12 @@
 //! Nodes that die or freeze, and a server that restarts.
 
 use std::fs::File;
-use std::time::Instant;
+use std::time::Duration;
 
-use callboard::TaskErrorKind::ActorDied;
-use callboard::cluster::ClusterErrorKind;
-use callboard::{ActorOptions, ExitReason, TaskState, cancel};
+use callboard::TaskErrorKind::{ActorDied, Cancelled, DeadlineExceeded};
+use callboard::{ActorOptions, ExitReason, TaskOptions, TaskState, cancel};
 use callboard_cluster_tests::{Worker, eventually};
+use tokio::time::Instant;
 
 use crate::{assert_says, cluster, end_of, failure, mortal_cluster};
 
@@ -23,7 +23,7 @@ tests! {
         let error = call.await.unwrap_err();
         // Loose enough for a busy machine, and still less than the default lease allows.
         assert!(killed.elapsed() < 3 * cluster.lease);
-        assert_eq!((error.kind(), error.started()), (ActorDied, true));
+        assert_eq!((error.kind(), error.started(), error.outcome_unknown()), (ActorDied, true, true));
         assert_says(error, "node \"a\" died");
         assert_says(worker.join().await, "node \"a\" died");
         assert_eq!(failure(worker.add(1).await), (ActorDied, false));
@@ -54,10 +54,10 @@ tests! {
 
     async fn an_actor_that_nobody_refers_to_is_restarted_too() {
         let mut cluster = mortal_cluster(&["a", "b"]).await;
-        let spawner = callboard::cluster::NodeOptions::new(cluster.urls(), "test").join().await.unwrap();
+        let spawner = cluster.options().join().await.unwrap();
         let options = ActorOptions::new().max_restarts(1).keep_alive();
         let home = spawner.spawn::<Worker>(&options, &cluster.board).await.unwrap().home().await.unwrap();
-        spawner.leave(std::time::Duration::ZERO).await;
+        spawner.leave(Duration::ZERO).await;
         cluster.process(&home).kill();
         eventually(async || {
             let nodes = cluster.node.list_nodes().await.unwrap();
@@ -81,14 +81,24 @@ tests! {
         assert_eq!(end_of(&shielded).await, TaskState::Finished);
     }
 
-    async fn a_cancelled_call_to_a_frozen_node_resolves_when_that_is_declared_dead() {
-        let mut cluster = mortal_cluster(&["a"]).await;
-        let call = cluster.worker_on("a").await.stand("call".into());
-        cluster.board.until("call").await;
+    async fn nothing_that_has_a_choice_waits_for_a_silent_node_to_be_declared_dead() {
+        let mut cluster = cluster(&["a"]).await;
+        let named = ActorOptions::new().name("worker");
+        let worker = cluster.worker(&named).await;
+        let call = worker.stand("call".into());
+        let body = cluster.board.started("call").await;
         cluster.process("a").set_frozen(true);
+        let late = worker.with(TaskOptions::new().timeout(Duration::from_millis(50))).home();
         cancel(&call, true);
         assert_eq!(call.state(), TaskState::Cancelling);
-        assert_eq!(failure(call.await), (callboard::TaskErrorKind::Cancelled, true));
+        assert_eq!(cluster.node.get_or_spawn::<Worker>(&named, ()).await.unwrap(), worker);
+        for (call, kind) in [(call, Cancelled), (late, DeadlineExceeded)] {
+            let error = call.await.unwrap_err();
+            assert_eq!((error.kind(), error.started(), error.outcome_unknown()), (kind, true, true));
+        }
+        // It had not been declared dead, and the cancel still arrives.
+        cluster.process("a").set_frozen(false);
+        assert_eq!(end_of(&body).await, TaskState::Cancelled);
     }
 
     async fn a_node_that_thaws_takes_none_of_the_calls_that_waited_for_it() {
@@ -153,25 +163,34 @@ tests! {
         let worker = cluster.worker_on("a").await;
         worker.ready().await.unwrap();
         let mut calls: Vec<_> = (0..2000).map(|_| worker.add(1)).collect();
-        cluster.servers[0].kill();
+        cluster.set_server_down(true).await;
         calls.extend((0..2000).map(|_| worker.add(1)));
-        cluster.servers[0].restart().await;
+        cluster.set_server_down(false).await;
         for (call, total) in calls.into_iter().zip(1..) {
             assert_eq!(call.await.unwrap(), total);
         }
     }
 
-    async fn a_node_that_is_cut_off_fails_its_calls_and_joins_again() {
-        let mut cluster = mortal_cluster(&["a"]).await;
-        let worker = cluster.worker(&ActorOptions::new().max_restarts(9)).await;
-        assert_eq!(worker.add(5).await.unwrap(), 5);
-        cluster.servers[0].kill();
-        assert_eq!(failure(worker.add(1).await), (ActorDied, true));
-        assert_eq!(failure(worker.add(1).await), (ActorDied, false));
-        let refused = cluster.node.list_nodes().await.unwrap_err();
-        assert_eq!(refused.kind(), ClusterErrorKind::Unavailable);
+    async fn lost_nodes_and_crashes_each_have_their_own_count() {
+        let mut cluster = mortal_cluster(&["a", "b"]).await;
+        let worker = cluster.worker(&ActorOptions::new().max_restarts(1)).await;
+        drop(worker.crash());
+        let first = worker.home().await.unwrap();
+        cluster.process(&first).kill();
+        assert_ne!(eventually(async || worker.home().await.ok()).await, first);
+        drop(worker.crash());
+        assert_says(worker.join().await, "told to crash");
+    }
 
-        cluster.servers[0].restart().await;
-        assert_eq!(eventually(async || worker.add(0).await.ok()).await, 0);
+    async fn retries_after_crashes_and_after_a_lost_node_share_one_count() {
+        let mut cluster = mortal_cluster(&["a", "b"]).await;
+        let worker = cluster.worker(&ActorOptions::new().max_restarts(9).max_task_retries(3)).await;
+        let (first, call) = (worker.home().await.unwrap(), worker.stand_again("run".into()));
+        for runs in 1..=4 {
+            cluster.board.wait_for("run".into(), runs).await.unwrap();
+            if runs == 3 { cluster.process(&first).kill() } else { worker.restart().unwrap() }
+        }
+        assert_says(call.await.unwrap_err(), "a restart was requested");
+        assert_eq!(cluster.board.seen("run").await, 4);
     }
 }

@@ -22,7 +22,7 @@ async fn far_worker(cluster: &Cluster) -> (WorkerRef, String) {
     (worker, home)
 }
 
-tests! {
+nats_tests! {
     async fn a_leaving_node_uses_its_grace_to_deliver_a_large_result() {
         let mut cluster = mortal_cluster(&["a"]).await;
         let (worker, home) = far_worker(&cluster).await;

@@ -43,6 +43,10 @@ async fn group<const N: usize>(cluster: &Cluster) -> [PlayerRef; N] {
 
 /// Waits until the store has a record of the group `g`, or has none.
 async fn until_recorded(cluster: &Cluster, recorded: bool) {
+    if let Some(network) = &cluster.network {
+        return eventually(async || (network.__has_record("group.67") == recorded).then_some(()))
+            .await;
+    }
     let context = async_nats::jetstream::new(async_nats::connect(cluster.urls()).await.unwrap());
     let stream = context.get_stream("callboard_74657374").await.unwrap();
     eventually(async || {
@@ -122,6 +126,18 @@ tests! {
         assert_eq!(ok(c.await), [&[12][..], &[123], &[123], &[2, 12, 22], &[0, 2]]);
     }
 
+    async fn an_all_reduce_that_its_folder_cannot_finish_fails_every_rank_with_the_cause() {
+        let cluster = cluster(&NODES[..2]).await;
+        let players = players(&cluster, 4).await;
+        enter(&players).await;
+        for sum in join_all(players.iter().zip(1..).map(|(it, value)| it.all_reduce(value, 1))).await {
+            assert_eq!(ok(sum), 10);
+        }
+        for sum in join_all(players.iter().zip([1, 1, 0, 1]).map(|(it, value)| it.all_reduce(value, 1))).await {
+            assert_says(blames(sum, BadMessage, &[2]), "zero is not allowed");
+        }
+    }
+
     async fn a_disagreement_shows_both_sides_and_fails_the_next_barrier_too() {
         let cluster = cluster(&NODES[..2]).await;
         let players = players(&cluster, 2).await;
@@ -183,7 +199,7 @@ tests! {
         .await;
         assert_eq!(ok(c.gather(2, 3).await), Some(vec![1, 2, 3]));
         c.quit().await.unwrap();
-        cluster.process("a").expect("done").await;
+        cluster.process("a").done().await;
         until_recorded(&cluster, false).await;
     }
 
@@ -239,25 +255,12 @@ tests! {
         assert_eq!(comm.all_gather(1).await.unwrap(), [1]);
     }
 
-    async fn a_rank_whose_own_node_loses_its_lease_is_told_so() {
-        let mut cluster = mortal_cluster(&["a"]).await;
-        let other = players(&cluster, 1).await.remove(0);
-        let entry = other.enter(0, 2);
-        until_recorded(&cluster, true).await;
-        let mut comm = cluster.node.communicator("g", 1, 2).await.unwrap();
-        entry.await.unwrap().unwrap();
-        cluster.servers[0].kill();
-        let error = comm.barrier().await.unwrap_err();
-        assert_eq!((error.kind(), error.ranks()), (Disconnected, &[][..]));
-        assert_says(error, "node \"main\" lost its lease");
-    }
-
     async fn a_group_goes_on_through_a_restart_of_the_server() {
         let mut cluster = cluster(&NODES[..2]).await;
         let [a, b] = group(&cluster).await;
         let rounds: Vec<_> = (0..200).map(|n| [a.all_gather(n), b.all_gather(n + 1)]).collect();
-        cluster.servers[0].kill();
-        cluster.servers[0].restart().await;
+        cluster.set_server_down(true).await;
+        cluster.set_server_down(false).await;
         for (n, round) in (0..).zip(rounds) {
             for gathered in round {
                 assert_eq!(ok(gathered.await), [n, n + 1]);
@@ -336,5 +339,33 @@ tests! {
         let text = blames(b.barrier_with_long_tag(66 << 20).await, Disconnected, &[]);
         assert_says(text, "a tag or a reason of over 65 MiB");
         blames(a.barrier().await, Left, &[1]);
+    }
+}
+
+memory_tests! {
+    async fn an_all_reduce_sends_three_values_for_each_rank() {
+        const SIZE: usize = 20_000;
+        let cluster = cluster(&["a", "b", "c", "d", "e", "f"]).await;
+        let (players, network) = (players(&cluster, 12).await, cluster.network.as_ref().unwrap());
+        enter(&players).await;
+        let before = network.traffic().bytes;
+        for sum in join_all(players.iter().map(|it| it.all_reduce(2, SIZE))).await {
+            assert_eq!(ok(sum), 24);
+        }
+        let values = (network.traffic().bytes - before) / SIZE as u64;
+        assert!((20..=36).contains(&values), "{values}");
+    }
+
+    async fn a_rank_whose_own_node_loses_its_lease_is_told_so() {
+        let mut cluster = mortal_cluster(&["a"]).await;
+        let other = players(&cluster, 1).await.remove(0);
+        let entry = other.enter(0, 2);
+        until_recorded(&cluster, true).await;
+        let mut comm = cluster.node.communicator("g", 1, 2).await.unwrap();
+        entry.await.unwrap().unwrap();
+        cluster.set_server_down(true).await;
+        let error = comm.barrier().await.unwrap_err();
+        assert_eq!((error.kind(), error.ranks()), (Disconnected, &[][..]));
+        assert_says(error, "node \"main\" is cut off");
     }
 }

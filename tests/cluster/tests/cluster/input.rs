@@ -12,7 +12,7 @@ use crate::{assert_says, cluster, failure};
 mod newer {
     pub(super) struct Worker;
 
-    #[callboard::actor(remote)]
+    #[callboard::actor(remote, name = "Worker")]
     #[allow(clippy::unused_self, clippy::needless_pass_by_value)]
     impl Worker {
         pub(super) fn add(&mut self, _by: String) {}
@@ -25,8 +25,8 @@ mod newer {
 
         pub(super) fn novelty(&self) {}
 
-        pub(super) fn repeat(&self, text: String, times: usize) -> String {
-            text.repeat(times)
+        pub(super) fn repeat(&self, text: String, times: usize, joint: Option<char>) -> String {
+            vec![text; times].join(&String::from_iter(joint))
         }
     }
 }
@@ -40,19 +40,6 @@ tests! {
         let (large, small) = (worker.echo(text.clone()), worker.echo("small".into()));
         assert!(large.await.unwrap() == text);
         assert_eq!(small.await.unwrap(), "small");
-    }
-
-    async fn packets_fit_a_server_with_a_small_limit() {
-        let server = Server::start_with("max_payload: 8192").await;
-        let join = async |name| {
-            let options = NodeOptions::new(server.url(), "test").name(name);
-            options.builds(|()| async { Ok::<_, String>(Board::default()) }).join().await.unwrap()
-        };
-        let (_far, near) = (join("far").await, join("near").await);
-        let board = near.spawn_on::<Board>("far", &ActorOptions::new(), ()).await.unwrap();
-        let note = "x".repeat(100_000);
-        board.note(&note).await;
-        assert_eq!(board.seen(&note).await, 1);
     }
 
     async fn a_value_past_the_limit_fails_only_its_call() {
@@ -80,7 +67,7 @@ tests! {
         let worker = cluster.node.spawn::<newer::Worker>(&ActorOptions::new(), &cluster.board).await.unwrap();
         for (call, cause) in [
             (worker.novelty(), "node \"a\" knows no method \"Worker.novelty\""),
-            (worker.add("one".into()), "expected integer"),
+            (worker.add("one".into()), "expected u64"),
             (worker.echo("hello".into(), true), "more values than expected"),
         ] {
             let error = call.await.unwrap_err();
@@ -90,6 +77,25 @@ tests! {
         let error = worker.home().await.unwrap_err();
         assert_eq!((error.kind(), error.started()), (BadMessage, true));
         assert_says(error, "its result cannot be read");
+        assert_says(worker.repeat("ab".into(), 2, Some('-')).await.unwrap_err(), "more values than expected");
+        assert_eq!(worker.repeat("ab".into(), 2, None).await.unwrap(), "abab");
+    }
+
+    async fn an_actor_goes_to_a_node_that_knows_all_its_spawners_methods() {
+        let cluster = cluster(&["a", "b"]).await;
+        let options = cluster.options().builds(async |()| Ok::<_, String>(newer::Worker));
+        let upgraded = options.join().await.unwrap();
+        for _ in 0..10 {
+            let worker = upgraded.spawn::<newer::Worker>(&ActorOptions::new().keep_alive(), ()).await.unwrap();
+            worker.novelty().await.unwrap();
+        }
+    }
+
+    async fn an_older_caller_leaves_a_new_optional_argument_out() {
+        let cluster = cluster(&[]).await;
+        let options = cluster.options().builds(async |()| Ok::<_, String>(newer::Worker));
+        let _upgraded = options.join().await.unwrap();
+        let worker = cluster.node.spawn::<Worker>(&ActorOptions::new(), ()).await.unwrap();
         assert_eq!(worker.repeat("ab".into(), 2).await.unwrap(), "abab");
     }
 
@@ -114,6 +120,21 @@ tests! {
         assert_eq!(failure(worker.depth(nest(257)).await), (BadMessage, false));
         assert_eq!(worker.depth(nest(250)).await.unwrap(), 250);
     }
+}
+
+nats_tests! {
+    async fn packets_fit_a_server_with_a_small_limit() {
+        let server = Server::start_with("max_payload: 8192").await;
+        let join = async |name| {
+            let options = NodeOptions::new(server.url(), "test").name(name);
+            options.builds(|()| async { Ok::<_, String>(Board::default()) }).join().await.unwrap()
+        };
+        let (_far, near) = (join("far").await, join("near").await);
+        let board = near.spawn_on::<Board>("far", &ActorOptions::new(), ()).await.unwrap();
+        let note = "x".repeat(100_000);
+        board.note(&note).await;
+        assert_eq!(board.seen(&note).await, 1);
+    }
 
     async fn a_node_outlives_malformed_and_repeated_messages() {
         let cluster = cluster(&["a"]).await;
@@ -130,7 +151,7 @@ tests! {
         for message in seen.take(20).collect::<Vec<_>>().await {
             let real = message.payload.to_vec();
             let noise: Vec<_> = std::iter::repeat_with(|| rng.u8(..)).take(100).collect();
-            let (newer, stranger) = ([&[2], &real[1..]].concat(), [&[1], &noise[..8], &real[9..]].concat());
+            let (newer, stranger) = ([&[3], &real[1..]].concat(), [&[2], &noise[..8], &real[9..]].concat());
             for payload in [Vec::new(), real[..20].to_vec(), newer, stranger, noise, real] {
                 client.publish(message.subject.clone(), payload.into()).await.unwrap();
             }

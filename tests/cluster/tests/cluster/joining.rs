@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use callboard::ActorOptions;
 use callboard::cluster::ClusterErrorKind::{
-    Connect, InvalidArgument, NameTaken, NoJetStream, NotFound,
+    Connect, InvalidArgument, NameTaken, NoJetStream, NotFound, Unsupported,
 };
 use callboard::cluster::NodeOptions;
-use callboard_cluster_tests::{Board, Server, free_port};
+use callboard_cluster_tests::{
+    Board, Cluster, SHORT_LEASE, Server, Servers, Setup, eventually, free_port,
+};
 
-use crate::{assert_refused, assert_says, mortal_cluster};
+use crate::{assert_refused, assert_says, mortal_cluster, program};
 
 #[tokio::test]
 async fn invalid_options_are_refused_before_any_connection() {
@@ -42,18 +44,38 @@ async fn with_no_server_the_error_says_how_to_start_one() {
 }
 
 tests! {
-    async fn with_no_jetstream_the_error_says_how_to_enable_it() {
-        let server = Server::start(&[]).await;
-        assert_refused(NodeOptions::new(server.url(), "test"), NoJetStream, "`--jetstream`").await;
-    }
-
     async fn a_live_nodes_name_is_taken_and_a_dead_ones_is_not() {
         let mut cluster = mortal_cluster(&["a"]).await;
-        let options = NodeOptions::new(cluster.urls(), "test").name("a");
+        let options = cluster.options().name("a");
         assert_refused(options, NameTaken, "a live node is named \"a\"").await;
         cluster.process("a").kill();
         cluster.add("a").await;
         assert_eq!(cluster.worker_on("a").await.home().await.unwrap(), "a");
+    }
+}
+
+nats_tests! {
+    async fn records_are_replicated_by_default_where_there_are_several_servers() {
+        let cluster = Cluster::start(program(), Setup { lease: SHORT_LEASE, servers: Servers::Three }, &[]).await;
+        let context = async_nats::jetstream::new(async_nats::connect(cluster.servers[0].url()).await.unwrap());
+        let stream = eventually(async || context.get_stream("callboard_74657374").await.ok()).await;
+        assert_eq!(stream.cached_info().config.num_replicas, 3);
+    }
+
+    async fn replicas_are_refused_on_a_server_that_cannot_keep_them_safely() {
+        let server = Server::start(&["--jetstream"]).await;
+        let options = NodeOptions::new(server.url(), "test").replicas(3);
+        let version = async_nats::connect(server.url()).await.unwrap().server_info().version;
+        if !["2.9.", "2.10."].iter().any(|old| version.starts_with(old)) {
+            assert_refused(options, NoJetStream, "at most the number").await;
+        } else {
+            assert_refused(options, Unsupported, "upgrade the servers to 2.11").await;
+        }
+    }
+
+    async fn with_no_jetstream_the_error_says_how_to_enable_it() {
+        let server = Server::start(&[]).await;
+        assert_refused(NodeOptions::new(server.url(), "test"), NoJetStream, "`--jetstream`").await;
     }
 
     async fn names_are_any_text_and_clusters_do_not_see_each_other() {

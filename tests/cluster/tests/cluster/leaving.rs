@@ -8,7 +8,13 @@ use callboard::{ActorOptions, Cancel, ExitReason, System, cancel_with};
 use callboard_cluster_tests::{Board, Cluster, Worker, eventually};
 use futures::FutureExt;
 
-use crate::{assert_says, cluster, failure, mortal_cluster, one_lease, until_sent};
+use crate::{assert_says, cluster, failure, is_in_memory, mortal_cluster, one_lease, until_sent};
+
+/// In memory, a shutdown would be that of every node.
+fn ways_to_leave(grace: u32) -> impl Iterator<Item = String> {
+    let ways = ["leave", "shutdown"].into_iter().take(if is_in_memory() { 1 } else { 2 });
+    ways.map(move |way| format!("{way} {grace}"))
+}
 
 async fn until_one_leaves(cluster: &Cluster) {
     eventually(async || {
@@ -18,15 +24,46 @@ async fn until_one_leaves(cluster: &Cluster) {
 }
 
 tests! {
+    async fn an_idle_actor_is_handed_over_while_a_busy_one_has_its_grace() {
+        let mut cluster = cluster(&["a"]).await;
+        let movable = ActorOptions::new().max_restarts(1);
+        let (idle, busy) = (cluster.worker(&movable).await, cluster.worker(&movable).await);
+        let call = busy.stand("call".into());
+        cluster.board.until("call").await;
+        idle.ready().await.unwrap();
+        cluster.add("b").await;
+        cluster.process("a").tell("leave 36000000");
+        until_one_leaves(&cluster).await;
+        assert_eq!(idle.home().await.unwrap(), "b");
+        cluster.board.note("go").await;
+        assert_eq!((call.await.unwrap(), busy.home().await.unwrap()), ("a".into(), "b".into()));
+    }
+
+    async fn a_stop_that_meets_a_draining_node_holds_though_its_giver_leaves() {
+        let mut cluster = mortal_cluster(&["a"]).await;
+        let worker = cluster.worker(&ActorOptions::new().name("worker").keep_alive().max_restarts(1)).await;
+        let call = worker.stand("call".into());
+        cluster.board.until("call").await;
+        cluster.add("b").await;
+        let giver = cluster.options().join().await.unwrap();
+        let theirs = giver.get_actor::<Worker>("worker").await.unwrap();
+        cluster.process("a").tell("leave 60000");
+        until_one_leaves(&cluster).await;
+        theirs.stop();
+        giver.leave(Duration::ZERO).await;
+        cluster.board.note("go").await;
+        assert_eq!((call.await.unwrap(), worker.join().await), ("a".into(), ExitReason::Stopped));
+    }
+
     async fn accepted_calls_finish_and_later_ones_follow_the_actor_to_another_node() {
-        for command in ["leave 60000", "shutdown 60000"] {
+        for command in ways_to_leave(60_000) {
             let mut cluster = cluster(&["a", "b"]).await;
             let worker = cluster.worker(&ActorOptions::new().max_restarts(1)).await;
             let home = worker.home().await.unwrap();
             let (running, queued) = (worker.stand("call".into()), worker.add(5));
             cluster.board.until("call").await;
             until_sent(&cluster, queued.id(), &home).await;
-            cluster.process(&home).tell(command);
+            cluster.process(&home).tell(&command);
             until_one_leaves(&cluster).await;
             let later: Vec<_> = (0..100).map(|_| worker.add(1)).collect();
             cluster.board.note("go").await;
@@ -36,7 +73,7 @@ tests! {
                 assert_eq!(call.await.unwrap(), total);
             }
             assert_ne!(worker.home().await.unwrap(), home);
-            cluster.process(&home).expect("done").await;
+            cluster.process(&home).done().await;
             cluster.until_listed(&home, false).await;
             // The move used no restart.
             drop(worker.crash());
@@ -58,14 +95,14 @@ tests! {
     }
 
     async fn retry_calls_and_queued_ones_that_outlast_the_grace_follow_the_actor() {
-        for command in ["leave 2000", "shutdown 2000"] {
+        for command in ways_to_leave(2000) {
             let mut cluster = cluster(&["a", "b"]).await;
             let options = ActorOptions::new().max_restarts(1).max_task_retries(1);
             let worker = cluster.worker(&options).await;
             let home = worker.home().await.unwrap();
             let (running, queued) = (worker.stand_again("call".into()), worker.add(1));
             cluster.board.until("call").await;
-            cluster.command(&home, command).await;
+            cluster.command(&home, &command).await;
             cluster.board.note("go").await;
             assert_ne!(running.await.unwrap(), home);
             assert_eq!(queued.await.unwrap(), 1);
@@ -91,7 +128,7 @@ tests! {
 
     async fn a_shorter_grace_or_a_shutdown_cuts_an_endless_one_short() {
         let cluster = cluster(&[]).await;
-        let other = callboard::cluster::NodeOptions::new(cluster.urls(), "test").join().await.unwrap();
+        let other = cluster.options().join().await.unwrap();
         let mut held = Vec::new();
         for node in [&cluster.node, &other] {
             held.push(node.communicator(node.name(), 0, 1).await.unwrap());
@@ -176,7 +213,7 @@ tests! {
 
     async fn a_kill_just_before_leaving_arrives() {
         let cluster = cluster(&["a"]).await;
-        let other = callboard::cluster::NodeOptions::new(cluster.urls(), "test").join().await.unwrap();
+        let other = cluster.options().join().await.unwrap();
         let options = ActorOptions::new().name("doomed").keep_alive();
         other.spawn::<Worker>(&options, &cluster.board).await.unwrap().kill();
         other.leave(Duration::from_mins(1)).await;
@@ -187,7 +224,7 @@ tests! {
     async fn a_node_that_leaves_lets_go_of_the_actors_that_it_referred_to() {
         let cluster = cluster(&["a"]).await;
         let worker = cluster.worker_on("a").await;
-        let other = callboard::cluster::NodeOptions::new(cluster.urls(), "test").join().await.unwrap();
+        let other = cluster.options().join().await.unwrap();
         let options = ActorOptions::new().name("theirs");
         let theirs = other.spawn::<Worker>(&options, &cluster.board).await.unwrap();
         let call = theirs.add(1);
@@ -200,7 +237,9 @@ tests! {
         assert_eq!(found.unwrap_err().kind(), ClusterErrorKind::NotFound);
         assert_eq!(worker.add(1).await.unwrap(), 1);
     }
+}
 
+nats_tests! {
     async fn shutdown_waits_for_calls_to_other_nodes_and_abandons_nothing() {
         let cluster = cluster(&["a"]).await;
         let call = cluster.worker_on("a").await.add(1);

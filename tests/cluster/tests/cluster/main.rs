@@ -1,17 +1,37 @@
-//! Clusters, with real servers and node processes. `scripts/test` obtains the server and runs these.
+//! Clusters. Most tests run twice: in memory on paused time, and with real servers and node processes.
+//! `scripts/test` obtains the servers for the latter.
 
 #![allow(clippy::doc_markdown)]
 
-/// Declares tests that need `nats-server`, and that fail if they take too long.
+/// Declares tests that run on both back ends, and that fail if they take too long.
 macro_rules! tests {
-    ($($(#[$meta:meta])* async fn $name:ident() $body:block)*) => {$(
-        $(#[$meta])*
+    ($(async fn $name:ident() $body:block)*) => {$(
+        async fn $name() $body
+
+        mod $name {
+            memory_tests! { async fn memory() { super::$name().await } }
+            nats_tests! { async fn nats() { super::$name().await } }
+        }
+    )*};
+}
+
+macro_rules! memory_tests {
+    ($(async fn $name:ident() $body:block)*) => {$(
+        #[tokio::test(start_paused = true)]
+        async fn $name() {
+            let patience = 8 * callboard_cluster_tests::PATIENCE;
+            tokio::time::timeout(patience, Box::pin(async $body)).await.expect("the test hangs");
+        }
+    )*};
+}
+
+macro_rules! nats_tests {
+    ($(async fn $name:ident() $body:block)*) => {$(
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
         #[ignore = "needs nats-server: run scripts/test"]
         async fn $name() {
-            let test = Box::pin(async $body);
-            let ended = tokio::time::timeout(callboard_cluster_tests::PATIENCE, test).await;
-            ended.expect("the test hangs");
+            let patience = callboard_cluster_tests::PATIENCE;
+            tokio::time::timeout(patience, Box::pin(async $body)).await.expect("the test hangs");
         }
     )*};
 }
@@ -27,9 +47,15 @@ mod input;
 mod joining;
 mod leaving;
 mod listing;
+mod memory;
 mod moving;
+mod names;
+mod outages;
+mod patterns;
 mod placement;
+mod seeds;
 mod stand_in;
+mod upgrade;
 
 use std::fmt::Debug;
 use std::path::Path;
@@ -37,21 +63,34 @@ use std::time::Duration;
 
 use callboard::cluster::{ClusterErrorKind, NodeOptions};
 use callboard::{TaskError, TaskErrorKind, TaskId, TaskRef, TaskState};
-use callboard_cluster_tests::{Cluster, SHORT_LEASE, Setup, eventually};
+use callboard_cluster_tests::{Cluster, SHORT_LEASE, Servers, Setup, eventually};
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 fn program() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_node"))
 }
 
+/// Only the tests in memory run on one thread.
+fn is_in_memory() -> bool {
+    Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread
+}
+
+fn servers() -> Servers {
+    if is_in_memory() { Servers::Memory(0) } else { Servers::One }
+}
+
 /// A cluster in which no lease runs out before the test has failed.
 async fn cluster(names: &[&str]) -> Cluster {
-    let setup = Setup { lease: Duration::from_mins(2), three_servers: false };
+    let setup = Setup {
+        lease: Duration::from_mins(if is_in_memory() { 10 } else { 2 }),
+        servers: servers(),
+    };
     Cluster::start(program(), setup, names).await
 }
 
 /// A cluster that notices a death soon.
 async fn mortal_cluster(names: &[&str]) -> Cluster {
-    Cluster::start(program(), Setup { lease: SHORT_LEASE, three_servers: false }, names).await
+    Cluster::start(program(), Setup { lease: SHORT_LEASE, servers: servers() }, names).await
 }
 
 /// The error's kind, and whether it says that the call may have started.

@@ -4,13 +4,13 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use callboard::cluster::ClusterErrorKind::NotFound;
-use callboard::cluster::{Node, NodeOptions};
+use callboard::cluster::Node;
 use callboard::{ActorOptions, TaskError};
 use callboard_cluster_tests::{Cluster, eventually};
 use futures::FutureExt;
 use serde::Deserialize;
 
-use crate::{cluster, mortal_cluster, one_lease};
+use crate::{cluster, is_in_memory, mortal_cluster, one_lease};
 
 struct Link(Option<LinkRef>);
 
@@ -35,25 +35,26 @@ impl Stubborn {
     }
 }
 
-fn options(cluster: &Cluster) -> NodeOptions {
-    NodeOptions::new(cluster.urls(), "test").lease(cluster.lease)
-}
-
 async fn builder_of_links(cluster: &Cluster) -> Node {
-    let options = options(cluster).builds(async |next| Ok::<_, String>(Link(next)));
+    let options = cluster.options().builds(async |next| Ok::<_, String>(Link(next)));
     options.builds(async |()| Ok::<_, String>(Stubborn)).join().await.unwrap()
 }
 
-static LEAVER: OnceLock<Node> = OnceLock::new();
+/// For each back end.
+static LEAVERS: [OnceLock<Node>; 2] = [const { OnceLock::new() }; 2];
 
-/// Arguments that make [`LEAVER`] leave as it reads them, which is before it owns their actor.
+fn leaver() -> &'static OnceLock<Node> {
+    &LEAVERS[usize::from(is_in_memory())]
+}
+
+/// Arguments that make [`leaver`] leave as it reads them, which is before it owns their actor.
 #[derive(Clone, Deserialize)]
 #[serde(from = "()")]
 struct Farewell;
 
 impl From<()> for Farewell {
     fn from((): ()) -> Self {
-        LEAVER.get().unwrap().leave(Duration::ZERO).now_or_never();
+        leaver().get().unwrap().leave(Duration::ZERO).now_or_never();
         Self
     }
 }
@@ -70,7 +71,7 @@ tests! {
         one_lease(&cluster, "a").await;
         one_lease(&cluster, "a").await;
 
-        let _second = builder_of_links(&cluster).await;
+        builder_of_links(&cluster).await.add_resource("gpu", 1);
         first.leave(Duration::from_mins(1)).await;
         assert_eq!(head.length().await.unwrap().unwrap(), 2);
     }
@@ -84,7 +85,7 @@ tests! {
         let tail = driver.spawn_on::<Link>(second.name(), &plain, ()).await.unwrap();
         tail.ready().await.unwrap();
         // Its spawner leaves, so that no proxy looks for it. It is pinned so as to start there.
-        let spawner = options(&cluster).join().await.unwrap();
+        let spawner = cluster.options().join().await.unwrap();
         let kept = plain.name("head").keep_alive().max_restarts(1);
         spawner.spawn_on::<Link>(first.name(), &kept, tail).await.unwrap().ready().await.unwrap();
         spawner.leave(Duration::from_mins(1)).await;
@@ -94,7 +95,7 @@ tests! {
             one_lease(&cluster, "a").await;
         }
         first.leave(Duration::ZERO).await;
-        let heir = options(&cluster).name(first.name());
+        let heir = cluster.options().name(first.name());
         let _heir = heir.builds(async |next| Ok::<_, String>(Link(next))).join().await.unwrap();
         let head = driver.get_actor::<Link>("head").await.unwrap();
         assert_eq!(head.length().await.unwrap().unwrap(), 2);
@@ -117,7 +118,7 @@ tests! {
         let _host = builder_of_links(&cluster).await;
         let kept = ActorOptions::new().name("doomed").keep_alive();
         for _ in 0..20 {
-            let killer = options(&cluster).join().await.unwrap();
+            let killer = cluster.options().join().await.unwrap();
             killer.spawn::<Link>(&kept, ()).await.unwrap().kill();
             killer.leave(Duration::ZERO).await;
             assert_eq!(cluster.node.get_actor::<Link>("doomed").await.unwrap_err().kind(), NotFound);
@@ -126,10 +127,10 @@ tests! {
 
     async fn an_actor_that_a_node_takes_as_it_leaves_moves_without_using_a_restart() {
         let cluster = cluster(&[]).await;
-        let first = options(&cluster).builds(async |Farewell| Ok::<_, String>(Link(None)));
-        LEAVER.set(first.join().await.unwrap()).unwrap();
+        let first = cluster.options().builds(async |Farewell| Ok::<_, String>(Link(None)));
+        leaver().set(first.join().await.unwrap()).unwrap();
         let link = cluster.node.spawn::<Link>(&ActorOptions::new().max_restarts(1), ()).await.unwrap();
-        eventually(async || LEAVER.get().unwrap().list_nodes().await.err()).await;
+        eventually(async || leaver().get().unwrap().list_nodes().await.err()).await;
 
         let second = builder_of_links(&cluster).await;
         assert_eq!(link.length().await.unwrap().unwrap(), 1);

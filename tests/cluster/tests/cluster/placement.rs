@@ -1,9 +1,8 @@
 //! Where actors run, and their names.
 
 use callboard::cluster::ClusterErrorKind::{InvalidArgument, NameTaken, NotFound, WrongType};
-use callboard::cluster::NodeOptions;
 use callboard::{ActorOptions, ExitReason, TaskState};
-use callboard_cluster_tests::{Board, Server, Worker};
+use callboard_cluster_tests::{Board, Worker};
 use futures::future::join_all;
 
 use crate::{assert_says, cluster};
@@ -55,8 +54,8 @@ tests! {
     }
 
     async fn an_order_holds_while_a_node_places_the_actor_on_itself() {
-        let server = Server::start(&["--jetstream"]).await;
-        let options = NodeOptions::new(server.url(), "test");
+        let cluster = cluster(&[]).await;
+        let options = cluster.options();
         let node = options.builds(async |()| Ok::<_, String>(Board::default())).join().await.unwrap();
         for reason in [ExitReason::Killed, ExitReason::Stopped].iter().cycle().take(100) {
             let board = node.spawn::<Board>(&ActorOptions::new(), ()).await.unwrap();

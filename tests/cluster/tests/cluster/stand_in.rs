@@ -48,7 +48,7 @@ impl StandIn {
         };
         let answers = earlier.iter().filter(|it| it.payload[1..17] == lives);
         let last = answers.max_by_key(|it| end(&it.payload)).unwrap();
-        let header = [&[1], &lives[..], &end(&last.payload).to_be_bytes(), &[0; 8]].concat();
+        let header = [&[2], &lives[..], &end(&last.payload).to_be_bytes(), &[0; 8]].concat();
         Self { client, seen, inbox: last.subject.clone(), header, worker, call }
     }
 
@@ -73,7 +73,7 @@ async fn round_trip(client: &Client) {
     client.request("$JS.API.INFO", "".into()).await.unwrap();
 }
 
-tests! {
+nats_tests! {
     async fn a_malformed_answer_fails_its_call_with_the_cause() {
         let mut cluster = cluster(&["a"]).await;
         let stand_in = StandIn::new(&mut cluster).await;

@@ -241,12 +241,18 @@ impl Sent {
     }
 
     /// Gives up on an answer. A `retry` call goes back to the queue, and any other fails.
-    pub fn lose(self, fault: Fault) {
+    pub fn lose(self, failed: Failed) {
         if has_retries_left(self.away.raw()) {
+            self.away.note_doubt(&failed);
             self.requeue(true);
         } else {
-            self.end(Err(Failed { fault, started: true }), false);
+            self.end(Err(failed), false);
         }
+    }
+
+    /// Notes that the other node is about to run it again.
+    pub fn count_retry(&self) {
+        self.away.raw().count_retry();
     }
 
     fn requeue(self, may_have_run: bool) {

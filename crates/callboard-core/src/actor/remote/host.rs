@@ -14,11 +14,11 @@ use crate::actor::spawn::{Origin, erase};
 use crate::actor::{Actor, ActorRef, Directory, Mailbox, SpawnError, Stop, control};
 use crate::runtime::OnRuntime;
 use crate::task::TaskOptions;
-use crate::task::remote::Gate;
+use crate::task::remote::{Gate, RefOptions};
 use crate::types::{ActorId, ActorState, Cause, ExitReason};
 use crate::util::BoxError;
 
-/// Starts an actor for the cluster, which owns its name. Every call to it passes `gate`.
+/// Starts an actor for the cluster, which owns its name. Its hooks and its own calls pass `gate`.
 ///
 /// Its mailbox has no limit: each calling node's proxy keeps that.
 ///
@@ -104,6 +104,12 @@ impl AnyActor {
         status(&self.0.lock())
     }
 
+    /// Whether it has its state, and no call.
+    pub fn is_idle(&self) -> bool {
+        let inner = self.0.lock();
+        inner.life.is_serving() && inner.is_idle()
+    }
+
     /// How many more failures it would be restarted after.
     pub fn restarts_left(&self) -> u32 {
         self.0.lock().life.restarts_left()
@@ -148,6 +154,21 @@ impl AnyActor {
 
 fn status(inner: &Inner) -> (ActorState, u32) {
     (inner.life.public_state(), inner.life.restarts())
+}
+
+/// The options of `actor`, as they travel.
+///
+/// # Errors
+///
+/// If one of them cannot.
+pub fn options_of<A>(actor: &ActorRef<A>) -> Result<Option<RefOptions>, &'static str> {
+    actor.options().map_or(Ok(None), TaskOptions::for_travel)
+}
+
+/// Whether `actor` lacks a state, and how many calls it has, unless it takes no more.
+pub fn load_of<A>(actor: &ActorRef<A>) -> Option<(bool, usize)> {
+    let inner = actor.mailbox().lock();
+    inner.life.is_open().then(|| (!inner.life.is_serving(), inner.queue.len() + inner.slots.len()))
 }
 
 /// A cause that is only its text.

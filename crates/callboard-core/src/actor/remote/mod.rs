@@ -14,7 +14,9 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 pub use call::{Parcel, Sent, call};
-pub use host::{AnyActor, Held, cause, closed, free_resources, has_free, host};
+pub use host::{
+    AnyActor, Held, cause, closed, free_resources, has_free, host, load_of, options_of,
+};
 pub use proxy::{Proxy, Wish, wire};
 
 use super::{ActorOptions, SpawnError};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Failed, Fault, Relay, Terms};
+use super::{Failed, Relay, Terms};
 use crate::runtime::RuntimeContext;
 use crate::task::create::NewTask;
 use crate::task::state::{Eviction, Stop};
@@ -58,6 +58,7 @@ impl Away {
             inherited: limits::deadline(task).map(left),
             outlives: detached || task.load().is_shielded(),
             sweeps,
+            retries: task.retries(),
         }
     }
 
@@ -86,14 +87,17 @@ impl Away {
         let task = self.raw();
         // A deadline that has passed there has passed here, where an ancestor may share it.
         limits::check(task);
+        self.note_doubt(failed);
         if end::record_failure(task, Stop::Fail, &failed.fault.failure()).is_failing() {
             end::end_as(task, Some(task.failure()), failed.started);
         }
     }
 
-    /// Ends a task whose fate will never be known.
-    pub fn lose(&self, fault: Fault) {
-        self.fail(&Failed { fault, started: true });
+    /// Makes any error of the task say that its outcome is unknown, if that of this attempt is.
+    pub(crate) fn note_doubt(&self, failed: &Failed) {
+        if failed.outcome_unknown {
+            self.raw().with_extras(|extras| extras.outcome_unknown = true);
+        }
     }
 }
 

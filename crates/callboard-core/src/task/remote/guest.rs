@@ -6,7 +6,7 @@ use std::task::Waker;
 use super::{Failed, Fault, Strike};
 use crate::task::cancel::cancel_raw;
 use crate::task::waiters::{Waiter, await_handle};
-use crate::task::{TaskHandle, TaskRef};
+use crate::task::{RawTask, TaskHandle, TaskRef, tree};
 use crate::types::{Failure, TaskErrorKind, TaskId};
 
 /// Follows a task and its subtree without a Tokio task of its own, and never runs it.
@@ -48,6 +48,11 @@ impl Guest {
         self.task.id()
     }
 
+    /// The task.
+    pub fn task(&self) -> &TaskRef {
+        &self.task
+    }
+
     /// How far it has come.
     pub fn progress(&mut self) -> Progress {
         let task = self.task.raw();
@@ -66,9 +71,21 @@ impl Guest {
     pub fn failed(&self) -> Option<Failed> {
         let task = self.task.raw();
         let state = task.load();
-        state
-            .is_failing()
-            .then(|| Failed { fault: Fault::of(&task.failure()), started: state.has_run() })
+        state.is_failing().then(|| Failed {
+            fault: Fault::of(&task.failure()),
+            started: state.has_run(),
+            outcome_unknown: task.is_outcome_unknown(),
+        })
+    }
+
+    /// The call to another node whose subtree there is all that lingers of this task, provided that
+    /// nothing but the cluster refers to either, and that a cancel passes from one to the other.
+    pub fn only_lingering_call(&self) -> Option<TaskId> {
+        let is_forgotten = |task: &RawTask| task.has_ended() && task.load().refs() == 1;
+        let task = Some(self.task.raw()).filter(|task| is_forgotten(task))?;
+        let call = tree::last_open_child(task)??;
+        let passes = is_forgotten(&call) && !call.load().is_shielded();
+        (passes && tree::last_open_child(&call)?.is_none()).then(|| call.id())
     }
 
     /// Applies a cancel from another node.

@@ -4,6 +4,7 @@
 //! when it is told to. On the node that runs it, it is a [`Guest`]: an ordinary task with no parent.
 
 mod away;
+mod gate;
 mod guest;
 mod serial;
 
@@ -11,13 +12,14 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 pub use away::Away;
+pub use gate::Gate;
+pub(crate) use gate::{holds_back, is_gated};
+pub(super) use gate::{inherit_gate, inherited_deadline, pass_gate};
 pub use guest::{Guest, Progress, take_value};
 pub use serial::{Passport, TaskPort, is_forcible, with_task_port};
 
-use super::{RawTask, TaskOptions, end};
+use super::{RawTask, TaskOptions};
 use crate::types::{Failure, TaskErrorKind, TaskId};
 
 /// A task's cause, as it travels.
@@ -51,6 +53,20 @@ pub struct Failed {
     pub fault: Fault,
     /// False only if its body certainly never ran.
     pub started: bool,
+    /// As [`TaskError::outcome_unknown`](crate::TaskError::outcome_unknown).
+    pub outcome_unknown: bool,
+}
+
+impl Failed {
+    /// The end of a task whose fate is known.
+    pub fn new(fault: Fault, started: bool) -> Self {
+        Self { fault, started, outcome_unknown: false }
+    }
+
+    /// The end of a task whose node has not said what became of it.
+    pub fn unknown(fault: Fault) -> Self {
+        Self { fault, started: true, outcome_unknown: true }
+    }
 }
 
 /// A cancel, as it travels.
@@ -71,43 +87,10 @@ pub(super) fn relay(task: &RawTask, failure: &Failure, recursive: bool, force: b
     }
 }
 
-fn gate(task: &RawTask) -> Option<Arc<dyn Gate>> {
-    task.if_extras(|extras| extras.gate.clone())?
-}
-
-/// Fails the task unless its gate admits it.
-pub(super) fn pass_gate(task: &RawTask) {
-    if let Some(Err(fault)) =
-        gate(task).filter(|_| !task.load().is_failing()).map(|gate| gate.admit())
-    {
-        end::reject(task, &fault.failure());
-    }
-}
-
-/// The deadline of an ancestor on another node. It is known only while the task lives.
-pub(super) fn inherited_deadline(task: &RawTask) -> Option<Instant> {
-    gate(task).filter(|_| !task.has_ended())?.inherited_deadline()
-}
-
 /// Carries cancels to the node that runs a task.
 pub trait Relay: Send + Sync {
     /// Passes on a cancel of `task`, without waiting.
     fn relay(&self, task: TaskId, strike: Strike);
-}
-
-/// Has the last word on whether a task may start.
-pub trait Gate: Debug + Send + Sync {
-    /// Called just before the body would run.
-    ///
-    /// # Errors
-    ///
-    /// With what the task fails with instead.
-    fn admit(&self) -> Result<(), Fault>;
-
-    /// The deadline of an ancestor on another node, which that node enforces.
-    fn inherited_deadline(&self) -> Option<Instant> {
-        None
-    }
 }
 
 /// A call's options, as they travel. Times are what is left, since clocks differ.
@@ -123,6 +106,8 @@ pub struct Terms {
     pub outlives: bool,
     /// What it leaves running is cancelled when it ends.
     pub sweeps: bool,
+    /// How many of its retries it has used.
+    pub retries: u32,
 }
 
 impl Terms {
@@ -135,6 +120,18 @@ impl Terms {
         let options = self.name.into_iter().fold(options, TaskOptions::name);
         self.timeout.into_iter().fold(options, TaskOptions::timeout)
     }
+}
+
+/// What [`with`](crate::ActorRef::with) has given a reference, as that travels.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct RefOptions {
+    pub(super) name: Option<String>,
+    pub(super) timeout: Option<Duration>,
+    /// The time that is left.
+    pub(super) deadline: Option<Duration>,
+    pub(super) detached: bool,
+    pub(super) sweeps: bool,
 }
 
 /// An id that no task of this process has.

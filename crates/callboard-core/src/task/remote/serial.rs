@@ -71,6 +71,8 @@ struct Written {
     name: String,
     started: bool,
     fault: Fault,
+    #[serde(default)]
+    outcome_unknown: bool,
 }
 
 /// Everything survives but the [`source`](std::error::Error::source), whose text is in the message.
@@ -78,13 +80,17 @@ impl Serialize for TaskError {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (name, failure) = self.parts();
         let (name, fault) = (name.to_owned(), Fault::of(failure));
-        Written { task: self.task_id(), name, started: self.started(), fault }.serialize(serializer)
+        let (task, started, outcome_unknown) =
+            (self.task_id(), self.started(), self.outcome_unknown());
+        Written { task, name, started, fault, outcome_unknown }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for TaskError {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Written { task, name, started, fault } = Written::deserialize(deserializer)?;
-        Ok(Self::new(task, Name::Given(name.into()), started, fault.failure()))
+        let Written { task, name, started, fault, outcome_unknown } =
+            Written::deserialize(deserializer)?;
+        let error = Self::new(task, Name::Given(name.into()), started, fault.failure());
+        Ok(error.with_outcome_unknown(outcome_unknown))
     }
 }

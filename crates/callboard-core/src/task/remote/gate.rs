@@ -1,0 +1,81 @@
+//! The cluster's say in when a task starts, and when it is polled.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::task::{Context, Waker};
+
+use tokio::time::Instant;
+
+use super::Fault;
+use crate::task::{CurrentTask, RawTask, end, limits, run};
+
+/// Has the last word on whether a task may start, and may go on.
+pub trait Gate: Debug + Send + Sync {
+    /// Whether the task may be polled now. If not, `waker` is woken when that may have changed.
+    fn is_open(&self, has_begun: bool, waker: &Waker) -> bool;
+
+    /// The gate of the tasks that its code spawns.
+    fn for_children(self: Arc<Self>) -> Option<Arc<dyn Gate>>;
+
+    /// Called just before the body would run.
+    ///
+    /// # Errors
+    ///
+    /// With what the task fails with instead.
+    fn admit(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// The deadline of an ancestor on another node, which that node enforces.
+    fn inherited_deadline(&self) -> Option<Instant> {
+        None
+    }
+
+    /// How many of its retries the call has used on other nodes.
+    fn earlier_retries(&self) -> u32 {
+        0
+    }
+}
+
+#[inline]
+fn gate(task: &RawTask) -> Option<Arc<dyn Gate>> {
+    task.if_extras(|extras| extras.gate.clone())?
+}
+
+#[inline]
+pub(crate) fn is_gated(task: &RawTask) -> bool {
+    task.if_extras(|extras| extras.gate.is_some()) == Some(true)
+}
+
+/// Whether the task must not be polled now. One that is only to be dropped may be.
+pub(crate) fn holds_back(task: &RawTask, has_begun: bool, cx: &Context<'_>) -> bool {
+    if gate(task).is_none_or(|gate| gate.is_open(has_begun, cx.waker())) {
+        return false;
+    }
+    run::wake_on_cancel(task, cx);
+    limits::set_timer(task);
+    let state = task.load();
+    !state.has_ended() && !state.is_evicted()
+}
+
+/// Puts a task that the running code has spawned behind that code's gate.
+#[inline]
+pub(in crate::task) fn inherit_gate(task: &RawTask) {
+    if let Some(gate) = CurrentTask::with_waiter(gate).flatten().and_then(Gate::for_children) {
+        task.with_extras(|extras| extras.gate = Some(gate));
+    }
+}
+
+/// Fails the task unless its gate admits it.
+pub(in crate::task) fn pass_gate(task: &RawTask) {
+    if let Some(Err(fault)) =
+        gate(task).filter(|_| !task.load().is_failing()).map(|gate| gate.admit())
+    {
+        end::reject(task, &fault.failure());
+    }
+}
+
+/// The deadline of an ancestor on another node. It is known only while the task lives.
+pub(in crate::task) fn inherited_deadline(task: &RawTask) -> Option<Instant> {
+    gate(task).filter(|_| !task.has_ended())?.inherited_deadline()
+}

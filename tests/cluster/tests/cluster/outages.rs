@@ -1,0 +1,147 @@
+//! A server that is away, and nodes that cannot renew their leases.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use callboard::TaskErrorKind::ActorDied;
+use callboard::cluster::{ClusterErrorKind, Node};
+use callboard::{ActorOptions, spawn_task};
+use callboard_cluster_tests::{Cluster, eventually};
+use tokio::time::sleep;
+
+use crate::{assert_says, failure, mortal_cluster};
+
+/// Counts in a task that its start spawns, in one that a call spawns, in a timer and in a call.
+struct Busy(Arc<AtomicU64>);
+
+async fn count(steps: Arc<AtomicU64>) {
+    loop {
+        steps.fetch_add(1, SeqCst);
+        sleep(Duration::from_millis(10)).await;
+    }
+}
+
+#[callboard::actor(remote)]
+impl Busy {
+    #[on_start]
+    fn start(&mut self) {
+        spawn_task(count(self.0.clone()));
+        let myself = callboard::context::myself::<Self>().unwrap();
+        myself.call_every(Duration::from_millis(10), BusyRef::step);
+    }
+
+    fn step(&self) {
+        self.0.fetch_add(1, SeqCst);
+    }
+
+    async fn count(&self) {
+        spawn_task(count(self.0.clone()));
+        count(self.0.clone()).await;
+    }
+}
+
+async fn until_paused(node: &Node) {
+    let refusal = eventually(async || node.list_nodes().await.err()).await;
+    assert_eq!(refusal.kind(), ClusterErrorKind::Unavailable);
+}
+
+async fn restarts(cluster: &Cluster) -> u32 {
+    let actors = eventually(async || cluster.node.list_actors().await.ok()).await;
+    actors.iter().map(|actor| actor.restarts).sum()
+}
+
+tests! {
+    async fn an_outage_pauses_all_of_an_actors_work_and_loses_none_of_it() {
+        let mut cluster = mortal_cluster(&["a"]).await;
+        let steps = Arc::new(AtomicU64::new(0));
+        let own = steps.clone();
+        let host = cluster.options().builds(|()| async { Ok::<_, String>(Busy(own)) }).join().await.unwrap();
+        let restartable = ActorOptions::new().max_restarts(9);
+        let (busy, worker) = (host.spawn::<Busy>(&restartable, ()).await.unwrap(), cluster.worker(&restartable).await);
+        let (counting, standing) = (busy.count(), worker.stand("call".into()));
+        busy.step().await.unwrap();
+        cluster.board.until("call").await;
+        let earlier = worker.add(5);
+
+        cluster.set_server_down(true).await;
+        until_paused(&host).await;
+        // A poll that had begun may still end.
+        let before = steps.load(SeqCst) + 4;
+        let later = worker.add(1);
+        sleep(cluster.lease).await;
+        assert!(steps.load(SeqCst) <= before);
+
+        cluster.set_server_down(false).await;
+        cluster.board.note("go").await;
+        assert_eq!((standing.await.unwrap(), earlier.await.unwrap(), later.await.unwrap()), ("a".into(), 5, 6));
+        eventually(async || (steps.load(SeqCst) > before + 20).then_some(())).await;
+        assert!(!counting.state().has_ended());
+        assert_eq!(restarts(&cluster).await, 0);
+    }
+}
+
+memory_tests! {
+    async fn a_long_outage_fails_the_calls_that_wait_and_still_keeps_the_states() {
+        let mut cluster = mortal_cluster(&["a", "b", "c"]).await;
+        let worker = cluster.worker(&ActorOptions::new().max_restarts(9)).await;
+        assert_eq!(worker.add(5).await.unwrap(), 5);
+        cluster.set_server_down(true).await;
+        let error = worker.add(0).await.unwrap_err();
+        assert_eq!((error.kind(), error.outcome_unknown()), (ActorDied, true));
+        assert_says(error, "node \"main\" is cut off");
+        assert_eq!(failure(worker.add(1).await), (ActorDied, false));
+        sleep(20 * cluster.lease).await;
+
+        cluster.set_server_down(false).await;
+        assert_eq!(restarts(&cluster).await, 0);
+        assert_eq!(worker.add(1).await.unwrap(), 6);
+    }
+
+    async fn a_restart_that_is_on_its_way_when_its_giver_loses_its_lease_is_given_again() {
+        let cluster = mortal_cluster(&["a"]).await;
+        let (worker, network) = (cluster.worker_on("a").await, cluster.network.as_ref().unwrap());
+        assert_eq!(worker.add(5).await.unwrap(), 5);
+        network.set_isolated("main", true);
+        worker.restart().unwrap();
+        sleep(cluster.lease * 8 / 5).await;
+        network.set_isolated("main", false);
+        assert_eq!(worker.add(1).await.unwrap(), 1);
+    }
+
+    async fn a_node_that_is_killed_and_started_again_at_once_is_reported() {
+        let cluster = mortal_cluster(&[]).await;
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
+        let _default = tracing::subscriber::set_default(subscriber);
+        let has_warned = || std::fs::read_to_string(&log).unwrap().contains("died and started again");
+        let join = async || cluster.options().name("a").join().await.unwrap();
+        join().await.leave(Duration::ZERO).await;
+        join().await;
+        assert!(!has_warned());
+        // So that nobody else notices the death.
+        cluster.node.leave(Duration::ZERO).await;
+        cluster.network.as_ref().unwrap().crash("a");
+        join().await;
+        assert!(has_warned());
+    }
+}
+
+nats_tests! {
+    async fn a_node_whose_workers_are_all_blocked_is_declared_dead_and_joins_again() {
+        let cluster = mortal_cluster(&[]).await;
+        let options = cluster.options().name("stuck").lease(Duration::from_secs(1));
+        let ((free, freed), (end, ended)) = (std::sync::mpsc::channel::<()>(), tokio::sync::oneshot::channel::<()>());
+        std::thread::spawn(move || {
+            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+                let _node = options.join().await.unwrap();
+                let _ = (freed.recv(), ended.await);
+            });
+        });
+        cluster.until_listed("stuck", true).await;
+        cluster.until_listed("stuck", false).await;
+        drop(free);
+        cluster.until_listed("stuck", true).await;
+        drop(end);
+    }
+}
