@@ -73,7 +73,7 @@ fn is_ignored(signal: Signal) -> bool {
 }
 
 /// Has `hook` called when `main` returns or the program calls `exit`.
-#[expect(unsafe_code, reason = "neither nix nor rustix wraps `atexit`")]
+#[expect(unsafe_code, reason = "nix does not wrap `atexit`")]
 pub(crate) fn at_exit(hook: extern "C" fn()) -> io::Result<()> {
     // SAFETY: `hook` is a safe function of the type that `atexit` expects, and cannot unwind.
     match unsafe { libc::atexit(hook) } {
@@ -126,19 +126,12 @@ fn unreaped_child(pid: u32) -> Option<Pid> {
     can_wait_for(pid).then_some(pid)
 }
 
-#[cfg(all(target_os = "linux", not(target_env = "uclibc")))]
+#[expect(unsafe_code, reason = "nix lacks `waitid` on macOS, among others")]
 fn can_wait_for(pid: Pid) -> bool {
-    use nix::sys::wait::{Id, WaitPidFlag, waitid};
-
-    let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-    // The arguments are valid, so EINVAL is nix's, for a child that a real-time signal has ended.
-    matches!(waitid(Id::Pid(pid), peek), Ok(_) | Err(Errno::EINVAL))
-}
-
-#[cfg(any(not(target_os = "linux"), target_env = "uclibc"))]
-fn can_wait_for(pid: Pid) -> bool {
-    use rustix::process::{self, WaitId, WaitIdOptions, waitid};
-
-    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    process::Pid::from_raw(pid.as_raw()).is_some_and(|pid| waitid(WaitId::Pid(pid), peek).is_ok())
+    let peek = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: all zeroes is a valid `siginfo_t`, and the call only writes to it.
+    libc::id_t::try_from(pid.as_raw()).is_ok_and(|id| unsafe {
+        let mut info: libc::siginfo_t = mem::zeroed();
+        libc::waitid(libc::P_PID, id, &raw mut info, peek) == 0
+    })
 }
