@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use callboard::{ActorRef, ExitReason, context, spawn, spawn_task};
-use callboard_tests::{Counter, Runner, RunnerRef, apply, both_schedulers, until};
+use callboard_tests::{Counter, Runner, RunnerRef, apply, both_schedulers};
 
 /// Checks that timers, other actors and `stop` all make progress.
 async fn assert_progress<A: callboard::Actor>(flooded: &ActorRef<A>) {
@@ -65,8 +65,10 @@ async fn a_long_backlog_is_not_drained_in_one_turn() {
     for _ in 0..20_000 {
         drop(counter.add(1));
     }
-    until(|| counter.pending_calls() < 20_000).await;
-    assert!(counter.pending_calls() > 0);
+    // From a task, since Tokio polls the future of a `block_on` only after dozens of others.
+    let started = async move { 20_000 - counter.pending_calls() };
+    // Each of Tokio's 128 units pays for at most 16 calls.
+    assert!((1..2_100).contains(&tokio::spawn(started).await.unwrap()));
 }
 
 #[apply(callboard_tests::paused)]
