@@ -167,7 +167,7 @@ impl Shared {
         });
         drop(registry);
         let exported = address.clone();
-        self.run(move |engine| engine.export(exported, held, A::__ENDPOINTS));
+        self.run(move |engine| engine.export(exported, held, A::__endpoints()));
         Ok(address)
     }
 }

@@ -1,5 +1,6 @@
 //! Where a method's types are known: the two ends of a call, as `#[actor(remote)]` joins them.
 
+use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ use crate::value::Encoded;
 )]
 pub trait RemoteActor: Actor {
     #[doc(hidden)]
-    const __ENDPOINTS: &'static [Endpoint];
+    fn __endpoints() -> &'static [Endpoint];
 }
 
 /// What an argument or a result of a remote actor must be.
@@ -72,12 +73,31 @@ pub(crate) fn bad_message(why: impl fmt::Display) -> Fault {
 }
 
 /// One method, for the node that runs the actor.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Endpoint {
     /// Such as `Counter.add`.
     pub name: &'static str,
     /// Submits a call that has arrived.
     pub serve: fn(Inbound<'_>) -> Result<Accepted, String>,
+}
+
+/// The endpoints of a block other than an actor's primary one, which cannot see it.
+#[derive(Debug)]
+pub struct Further {
+    /// The actor's type.
+    pub actor: fn() -> TypeId,
+    /// The block's.
+    pub endpoints: &'static [Endpoint],
+}
+
+inventory::collect!(Further);
+
+impl Further {
+    /// All of `A`'s, given those of its `primary` block.
+    pub fn after<A: 'static>(primary: &[Endpoint]) -> Vec<Endpoint> {
+        let own = inventory::iter::<Self>().filter(|it| (it.actor)() == TypeId::of::<A>());
+        primary.iter().chain(own.flat_map(|it| it.endpoints)).cloned().collect()
+    }
 }
 
 /// A call that has arrived.

@@ -126,13 +126,18 @@ async fn until(node: &Shared, condition: Condition) {
 /// stops it after them, and waits while it leaves.
 struct Sentry(Arc<Shared>);
 
-impl Actor for Sentry {
+impl callboard_core::Callee for Sentry {
     type Ref = Box<ActorRef<Self>>;
+}
 
+impl Actor for Sentry {}
+
+impl callboard_core::LocalActor for Sentry {
     const __SPEC: &'static Spec = &Spec {
         name: "Node",
-        lanes: &[],
+        limit: None,
         groups: &[],
+        overlaps: false,
         on_start: None,
         on_stop: Some(|state, _| {
             let this = state.exclusive::<Self>();
@@ -142,7 +147,7 @@ impl Actor for Sentry {
     };
 
     fn __into_state(self) -> State {
-        State::local(self)
+        State::new(self)
     }
 }
 

@@ -51,9 +51,10 @@ const FORMAT: u8 = 1;
 #[doc(hidden)]
 pub mod __private {
     pub use callboard_core::__private::remote::wire;
+    pub use inventory;
     pub use serde;
 
     pub use crate::address::{read_reference, write_reference};
-    pub use crate::endpoint::{Endpoint, Portable, RemoteActor, call};
+    pub use crate::endpoint::{Endpoint, Further, Portable, RemoteActor, call};
     pub use crate::survey::listed_as;
 }

@@ -29,8 +29,8 @@ mod types;
 mod util;
 
 pub use actor::{
-    Actor, ActorOptions, ActorRef, LookupError, Permit, Pool, RestartError, SpawnError, WeakRef,
-    get_actor, spawn,
+    Actor, ActorOptions, ActorRef, Callee, LocalActor, LookupError, Permit, Pool, RestartError,
+    SpawnError, WeakRef, get_actor, spawn, spawn_local,
 };
 pub use observe::History;
 pub use patterns::{
@@ -40,14 +40,14 @@ pub use patterns::{
 pub use system::{ShutdownReport, System};
 pub use task::cancel::{Cancel, CancelError, cancel, cancel_with};
 pub use task::{
-    AsEnded, AsTask, CancelOnDrop, Dependency, SharedHandle, TaskHandle, TaskOptions, TaskRef,
-    after, as_ended, spawn_blocking, spawn_task, wait,
+    AsEnded, AsTask, CancelOnDrop, Dependency, Flatten, SharedHandle, TaskHandle, TaskOptions,
+    TaskRef, after, as_ended, spawn_blocking, spawn_task, wait,
 };
 #[doc(no_inline)]
 pub use tokio_util::sync::CancellationToken;
 pub use types::{
     ActorId, ActorInfo, ActorState, Canceller, Cause, EndedTask, ExitReason, ParseActorIdError,
-    ParseTaskIdError, TaskError, TaskErrorKind, TaskId, TaskInfo, TaskState,
+    ParseTaskIdError, Priority, TaskError, TaskErrorKind, TaskId, TaskInfo, TaskState,
 };
 
 pub mod context {
@@ -59,16 +59,18 @@ pub mod context {
     pub use crate::task::context::{cancelled, current, deadline, is_cancelled, token};
     pub use crate::task::effects::{Cleanup, on_cancel, on_commit};
     pub use crate::task::shield::shield;
+    pub use crate::task::values::{get, set};
 }
 
 /// What the code that `#[actor]` generates needs. It is no part of the public API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::actor::{Begun, Lent, Loan, call, call_retry};
-    pub use crate::patterns::stream;
+    pub use crate::actor::interface::{Reference, erase, methods};
+    pub use crate::actor::{Begun, Bound, Lent, Loan, call, call_retry};
+    pub use crate::patterns::{end_stream, stream};
     pub use crate::task::spawn_thread;
     pub use crate::types::{
-        Access, Hook, HookResult, InspectErr, Kind, Lane, Method, Spec, State, hook,
+        Access, Ending, Group, Hook, InspectErr, Kind, Method, Spec, State, hook,
     };
 
     /// What the cluster needs.

@@ -1,7 +1,7 @@
-//! The `#[actor]` attribute of Callboard. Use it through the `callboard` crate, which documents it.
+//! The attributes of Callboard. Use them through the `callboard` crate, which documents them.
 //!
 //! An expansion has three steps: `cfg` has the compiler settle conditional code, `parse` reads and
-//! checks the `impl` block, and `emit` writes thin code that calls `callboard::__private`.
+//! checks the block, and `emit` writes thin code that calls `callboard::__private`.
 //!
 //! A mistake does not end the expansion. The user's block, the reference and its methods are still
 //! written, so that the code which uses them adds no errors of its own.
@@ -16,9 +16,9 @@ mod tokens;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::quote;
-use syn::{Error, ItemImpl};
+use syn::{Error, ItemImpl, ItemTrait};
 
-use crate::parse::{Actor, Mistakes, Settings};
+use crate::parse::{Actor, Interface, Mistakes, Settings};
 
 // Rustdoc would append any docs here to those on the re-export, where examples can be compiled.
 #[expect(missing_docs)]
@@ -28,6 +28,25 @@ pub fn actor(
     item: proc_macro::TokenStream,
 ) -> proc_macro::TokenStream {
     expand(&arguments.into(), &item.into()).into()
+}
+
+#[expect(missing_docs)]
+#[proc_macro_attribute]
+pub fn interface(
+    arguments: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    let item = TokenStream::from(item);
+    let Ok(mut definition) = syn::parse2::<ItemTrait>(item.clone()) else {
+        let message = "`#[interface]` goes on a trait: write `#[interface] trait Tool { .. }`";
+        let error = Error::new(Span::call_site(), message).into_compile_error();
+        return quote!(#error #item).into();
+    };
+    let mut mistakes = Mistakes::default();
+    let interface = Interface::parse(arguments.into(), &mut definition, &mut mistakes);
+    let generated = emit::interface(&interface, &mut definition);
+    // Each `impl` is checked for `Send` where it is written.
+    quote!(#mistakes #[allow(async_fn_in_trait)] #definition #generated).into()
 }
 
 fn expand(arguments: &TokenStream, item: &TokenStream) -> TokenStream {
@@ -46,8 +65,9 @@ fn expand(arguments: &TokenStream, item: &TokenStream) -> TokenStream {
         return branches;
     }
 
-    let generated = Actor::parse(settings, &mut block, &mut mistakes).map(|it| emit::actor(&it));
-    // That lint would suggest borrowing an argument, which a call must own.
+    let actor = Actor::parse(settings, &mut block, &mut mistakes);
+    let generated = actor.map(|it| emit::actor(&it, &mut block));
+    // That lint would suggest borrowing an argument, which would cost the call a copy.
     quote!(#mistakes #[allow(clippy::needless_pass_by_value)] #block #generated)
 }
 

@@ -25,6 +25,8 @@
 //! | To | See |
 //! |---|---|
 //! | Define and start an actor | [`actor`], [`spawn`], [`ActorOptions`], [`ActorRef`] |
+//! | Call different actors through one type, or mock one | [`interface`] |
+//! | Keep state that is not `Send` | [`spawn_local`], [`ActorOptions::spawn_on_thread`] |
 //! | Start other tasks | [`spawn_task`], [`spawn_blocking`], [`after`], [`TaskOptions`] |
 //! | Wait for them | [`TaskHandle`], [`TaskRef`], [`wait`] |
 //! | Cancel them, or withstand a cancel | [`cancel`], [`cancel_with`], [`context`] |
@@ -33,6 +35,7 @@
 //! | See what is running, and end it all | [`System`], [`shutdown`] |
 //! | Find out why it is slow or stuck | [`System::dump`], [`System::set_history`], [`History`] |
 //! | Split a job over ranks | [`collectives`], [`pipeline`] |
+//! | Serve requests with axum or hyper | `tower`, behind the feature of that name |
 //! | Go past one machine | `cluster`, behind the feature of that name |
 
 #![forbid(unsafe_code)]
@@ -47,11 +50,16 @@ pub mod dashboard;
 pub mod pipeline;
 #[cfg(feature = "shutdown")]
 pub mod shutdown;
+#[cfg(feature = "tower")]
+pub mod tower;
 
 pub use callboard_core::*;
 #[doc = include_str!("actor.md")]
 #[doc(inline)]
 pub use callboard_macros::actor;
+#[doc = include_str!("interface.md")]
+#[doc(inline)]
+pub use callboard_macros::interface;
 
 #[doc(hidden)]
 pub mod __private;

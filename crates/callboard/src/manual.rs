@@ -30,3 +30,8 @@ pages! {
 pages! {
     dashboard: "docs/dashboard.md",
 }
+
+#[cfg(feature = "tower")]
+pages! {
+    services: "docs/services.md",
+}

@@ -7,6 +7,7 @@ mod dump;
 mod history;
 mod inspector;
 mod metrics;
+mod otel;
 mod support;
 mod trace;
 mod tree;

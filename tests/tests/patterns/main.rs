@@ -14,4 +14,6 @@ mod timer_life;
 mod timer_ticks;
 mod topic_delivery;
 mod topic_life;
+mod tower_calls;
+mod tower_requests;
 mod winding_down;

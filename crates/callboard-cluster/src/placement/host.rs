@@ -50,7 +50,7 @@ impl Builder {
             };
             host(&node.system, record.blueprint.clone(), Arc::new(agent.clone()), build)
         };
-        Self { endpoints: A::__ENDPOINTS, launch: Arc::new(launch) }
+        Self { endpoints: A::__endpoints(), launch: Arc::new(launch) }
     }
 }
 

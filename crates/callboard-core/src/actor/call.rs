@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Waker;
 
+use super::queue::Place;
 use super::turn::Loan;
 use super::{ActorRef, Mailbox, driver, waits};
 use crate::runtime::RuntimeContext;
@@ -15,7 +16,7 @@ use crate::task::waits::Node;
 use crate::task::{
     Body, BodyFuture, Outcome, Payload, Queued, RawTask, Task, TaskHandle, Traits, discard, erase,
 };
-use crate::types::{Access, ActorLabel, Failure, Kind, Method, State, TaskState};
+use crate::types::{Access, ActorLabel, Failure, Kind, Method, Priority, State, TaskState};
 use crate::util::sync::Mutex;
 
 /// Submits a call. `method` captures nothing, and so takes no room in it.
@@ -65,15 +66,15 @@ where
 pub(super) struct Ticket {
     /// The mailbox that the call was made to. A pool's calls run on another.
     home: Arc<Mailbox>,
-    /// Its place in the order of submission, above two bits for its [`Timing`]. It is written once,
-    /// under the mailbox's lock.
-    place: AtomicU64,
+    /// Its place in the order of submission, above two bits each for its [`Priority`] and its
+    /// [`Timing`]. It is written once, under the mailbox's lock.
+    word: AtomicU64,
 }
 
 impl Ticket {
     #[inline(always)]
     pub(super) fn new(home: &Arc<Mailbox>) -> Self {
-        Self { home: home.clone(), place: AtomicU64::new(0) }
+        Self { home: home.clone(), word: AtomicU64::new(0) }
     }
 
     pub(super) fn of(task: &RawTask) -> Option<&Self> {
@@ -91,15 +92,23 @@ impl Ticket {
     }
 
     #[inline]
-    pub(super) fn accept(&self, seq: u64, background: Option<Timing>) {
+    pub(super) fn accept(&self, place: Place, background: Option<Timing>) {
         let timing = background.map_or(0, |timing| 1 + u64::from(timing == Timing::Late));
-        self.place.store(seq << 2 | timing, Relaxed);
+        self.word.store(place.seq << 4 | (place.priority as u64) << 2 | timing, Relaxed);
+    }
+
+    /// Where the call waits, or did. `method` is its own.
+    #[inline]
+    pub(super) fn place(&self, method: &Method) -> Place {
+        let word = self.word.load(Relaxed);
+        let priority = [Priority::Low, Priority::Normal, Priority::High, Priority::High];
+        Place { seq: word >> 4, lane: method.lane, priority: priority[(word >> 2 & 3) as usize] }
     }
 
     /// When it came, if it is a background call.
     pub(super) fn background(&self) -> Option<Timing> {
         [None, Some(Timing::InTime), Some(Timing::Late), None]
-            [(self.place.load(Relaxed) & 3) as usize]
+            [(self.word.load(Relaxed) & 3) as usize]
     }
 }
 
@@ -110,11 +119,11 @@ impl Queued for Ticket {
 
     #[inline]
     fn seq(&self) -> u64 {
-        self.place.load(Relaxed) >> 2
+        self.word.load(Relaxed) >> 4
     }
 
     fn blocked_by(&self, method: &Method) -> Option<Node> {
-        waits::blocker(&self.home, method.lane, self.seq())
+        waits::blocker(&self.home, self.place(method))
     }
 
     fn obstacle(&self) -> Option<Arc<Failure>> {
@@ -182,7 +191,7 @@ where
     }
 
     fn withdraw(&self) {
-        self.ticket.home.withdraw((self.method)().lane, &self.ticket);
+        self.ticket.home.withdraw((self.method)(), &self.ticket);
         self.payload.discard_input();
         self.original.discard();
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::reference::StrongRef;
 use super::resources::{Grants, Resources};
-use super::{Actor, Mailbox, control};
+use super::{LocalActor, Mailbox, control};
 use crate::runtime::{Registry, RuntimeContext};
 use crate::types::ExitReason;
 use crate::util::sharded::{Key, Sharded};
@@ -94,7 +94,7 @@ fn announce(grants: Grants) {
 ///
 /// Outside a Tokio runtime.
 #[track_caller]
-pub fn get_actor<A: Actor>(name: &str) -> Result<A::Ref, LookupError> {
+pub fn get_actor<A: LocalActor>(name: &str) -> Result<A::Ref, LookupError> {
     let holder = Directory::of(&RuntimeContext::current()).names().get(name).cloned();
     let actor = holder.as_ref().and_then(StrongRef::upgrade);
     let actor = actor.ok_or_else(|| LookupError::NotFound { name: name.to_owned() })?;

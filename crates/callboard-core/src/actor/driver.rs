@@ -6,7 +6,7 @@
 //! | Who | Takes |
 //! |---|---|
 //! | The [caller](begin_in_caller) | Its own call, for the first poll, if that is next in line and known to be short |
-//! | A [driver](drive) | Every turn that is new or ready, until there is none |
+//! | A [driver](drive) | Every turn that is new or ready, until there is none. A local actor's runs at its [home](super::home). |
 //! | A Tokio task or a blocking thread of its own | One turn that a driver has [handed off](HandedOff), since it is not known to be short |
 
 use std::sync::Arc;
@@ -54,6 +54,15 @@ impl Drivers {
 pub(super) fn summon(mailbox: &Arc<Mailbox>, mut inner: Locked<'_>) {
     let Drivers { count, own_queue, .. } = &mut inner.drivers;
     *count += 1;
+    if let Some(home) = &mailbox.settings().home {
+        drop(inner);
+        let mailbox = mailbox.clone();
+        return home.spawn(async move {
+            while !drive(&mailbox) {
+                tokio::task::yield_now().await;
+            }
+        });
+    }
     let own = || own_queue.get_or_insert_with(RunQueue::of_one_actor).clone();
     let own = (!mailbox.settings().inline).then(own);
     drop(inner);
@@ -74,8 +83,8 @@ pub(super) fn begin_in_caller(
         return;
     }
     let mut inner = mailbox.lock();
-    if inner.next().is_some_and(|(next, _)| next == seq) {
-        let queued = inner.queue.pop(method.lane);
+    if let Some(next) = inner.next().filter(|next| next.seq == seq) {
+        let queued = inner.queue.pop(next);
         let turn = Turn::new(&mut inner, queued, method);
         drop(inner);
         mailbox.unlock(poll(mailbox, call, turn, speed));
@@ -94,7 +103,7 @@ pub(super) fn drive(mailbox: &Arc<Mailbox>) -> bool {
         }
         let (call, turn) = take_work(&mut inner);
         let speed = speed_of(mailbox, &turn);
-        if speed.is_short() && !turn.blocks() {
+        if (speed.is_short() || mailbox.settings().home.is_some()) && !turn.blocks() {
             mailbox.unlock(inner);
             inner = poll(mailbox, &call, turn, speed);
         } else {
@@ -141,18 +150,22 @@ fn take_work(inner: &mut Inner) -> (RawTask, Box<Turn>) {
             return ready;
         }
     }
-    let call = inner.queue.pop(next.expect("there is work").1);
+    let call = inner.queue.pop(next.expect("there is work"));
     let turn = Turn::new(inner, call.clone(), method_of(&call));
     (call, turn)
 }
 
 /// A call that wants a poll.
 pub(super) fn next_poll(inner: &Inner) -> Option<&RawTask> {
-    inner.slots.first_ready().or_else(|| Some(inner.queue.front(inner.next()?.1)?.1))
+    inner.slots.first_ready().or_else(|| inner.queue.call(inner.next()?))
 }
 
 /// Hands off every turn that wants a poll. This is for a mailbox whose driver is stuck in a method.
+/// No other thread can help a local actor.
 pub(super) fn relieve(mailbox: &Arc<Mailbox>) {
+    if mailbox.settings().home.is_some() {
+        return;
+    }
     let (mut inner, mut turns) = (mailbox.lock(), Vec::new());
     while inner.has_work() {
         turns.push(take_work(&mut inner));
@@ -175,17 +188,22 @@ pub(super) fn relieve(mailbox: &Arc<Mailbox>) {
 pub(super) fn abandon(mailbox: Arc<Mailbox>) {
     // Not here, which may be inside a wake, under a lock that the calls' destructors take.
     mailbox.runtime().clone().at_drop(move || {
-        // Every call is then evicted, so a poll only drops it.
         control::kill(&mailbox, &ExitReason::Shutdown);
-        let mut inner = mailbox.lock();
-        while let Some((call, mut turn)) = inner.slots.take_ready() {
-            drop(inner);
-            let step = turn.poll(&mailbox, &call);
-            inner = turn.give_back(&mailbox, &call, step);
-        }
+        let mut inner = drop_evicted(&mailbox);
         inner.drivers.count -= 1;
         mailbox.unlock(inner);
     });
+}
+
+/// Polls the ready turns of a killed actor, which only drops their calls.
+pub(super) fn drop_evicted(mailbox: &Arc<Mailbox>) -> Locked<'_> {
+    let mut inner = mailbox.lock();
+    while let Some((call, mut turn)) = inner.slots.take_ready() {
+        drop(inner);
+        let step = turn.poll(mailbox, &call);
+        inner = turn.give_back(mailbox, &call, step);
+    }
+    inner
 }
 
 /// A turn on its way to a Tokio task or a blocking thread of its own.

@@ -27,7 +27,7 @@ const LONG_WAIT: Duration = Duration::from_secs(5);
 /// port. It is bounded, since a blocking or cooperative one may never end.
 const SCOPE_WAIT: Duration = Duration::from_secs(1);
 
-pub(super) type Factory = Box<dyn FnMut() -> BoxFuture<'static, Result<State, BoxError>> + Send>;
+pub(crate) type Factory = Box<dyn FnMut() -> BoxFuture<'static, Result<State, BoxError>> + Send>;
 
 pub(super) struct Lifecycle {
     mailbox: Arc<Mailbox>,
@@ -91,7 +91,9 @@ impl Lifecycle {
     }
 
     pub(super) fn spawn(mut self) {
-        self.mailbox.runtime().handle().clone().spawn(async move {
+        let (home, runtime) =
+            (self.mailbox.settings().home.clone(), self.mailbox.runtime().clone());
+        let work = async move {
             let mailbox = self.mailbox.clone();
             loop {
                 // The steps are boxed, so that the task has room only for the one that it takes.
@@ -104,7 +106,11 @@ impl Lifecycle {
                 drop(step);
                 self.next = next;
             }
-        });
+        };
+        match home {
+            Some(home) => home.spawn(work),
+            None => drop(runtime.handle().spawn(work)),
+        }
     }
 
     /// Builds a state, again and again if that fails.

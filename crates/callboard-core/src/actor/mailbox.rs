@@ -7,7 +7,7 @@
 //! | The id, spec, runtime and settings | Anybody. They never change. |
 //! | The count of references | Anybody. Whoever takes it to zero then locks and unlocks. |
 //! | Everything in [`Inner`] | Whoever holds the lock. No user code runs, and nothing is woken or spawned, under it. |
-//! | The actor's state | Whoever has taken it out of `Inner`: a [`Turn`](super::turn::Turn), or the [`Lifecycle`]. `&self` calls get shares. |
+//! | The actor's state | Whoever has taken it out of `Inner`: a [`Turn`](super::turn::Turn), or the [`Lifecycle`]. `&self` calls get shares. While an atomic call has it, `Inner` may have a copy. |
 //!
 //! # Invariants
 //!
@@ -32,10 +32,10 @@ use super::driver::{self, Drivers};
 use super::life::{Life, Phase};
 use super::lifecycle::{Lifecycle, Standby};
 use super::options::Settings;
-use super::queue::{LaneId, Queue};
+use super::queue::{Place, Queue};
 use super::reference::CallOptions;
 use super::reserve::Reservations;
-use super::slots::Slots;
+use super::slots::{Mode, Slots};
 use super::waits::Backlog;
 use super::winding;
 use crate::runtime::RuntimeContext;
@@ -88,15 +88,11 @@ pub(super) struct Inner {
 pub(super) type Locked<'a> = MutexGuard<'a, Inner>;
 
 impl Inner {
-    pub(super) fn new(
-        life: Life,
-        limits: impl ExactSizeIterator<Item = usize>,
-        state: Option<State>,
-    ) -> Self {
+    pub(super) fn new(life: Life, slots: Slots, state: Option<State>) -> Self {
         Self {
             life,
-            queue: Queue::new(limits.len()),
-            slots: Slots::new(limits),
+            queue: Queue::default(),
+            slots,
             standby: Standby::new(state.is_none()),
             state,
             backlog: Backlog::default(),
@@ -109,9 +105,22 @@ impl Inner {
 
     /// The call to give a slot to next.
     #[inline(always)]
-    pub(super) fn next(&self) -> Option<(u64, LaneId)> {
-        let may_start = self.queue.len() > 0 && self.life.phase() == Phase::Running;
-        may_start.then(|| self.queue.next(|lane| self.slots.has_room(lane)))?
+    pub(super) fn next(&self) -> Option<Place> {
+        if self.queue.len() == 0 || self.life.phase() != Phase::Running {
+            return None;
+        }
+        let fits = |lane| self.slots.has_room(lane);
+        match self.slots.mode() {
+            Mode::Shared => self.queue.next_beside(fits, |seq| self.runs_older_than(seq)),
+            Mode::Exclusive => None,
+            Mode::Snapshot => {
+                self.queue.first_in(Some(Spec::SNAPSHOT_LANE)).filter(|it| fits(it.lane))
+            }
+        }
+    }
+
+    pub(super) fn runs_older_than(&self, seq: u64) -> bool {
+        self.slots.calls().any(|call| Ticket::of_call(call).seq() < seq)
     }
 
     /// Whether there is anything for a driver to do.
@@ -279,6 +288,15 @@ impl Mailbox {
         }
     }
 
+    /// Like [`unlock`](Self::unlock), after a change that may hold up a call that was about to start.
+    #[inline(never)]
+    pub(super) fn unlock_reordered(self: &Arc<Self>, inner: Locked<'_>) {
+        let untimed = inner.queue.fronts().filter(|call| call.load().needs_timer());
+        let untimed: Vec<_> = untimed.cloned().collect();
+        self.unlock(inner);
+        untimed.iter().for_each(limits::set_timer);
+    }
+
     #[inline(never)]
     fn unlock_and_tell(self: &Arc<Self>, mut inner: Locked<'_>) {
         let (is_running, is_unwanted) =
@@ -380,14 +398,21 @@ impl Mailbox {
                 && !self.settings().has_no_state
         };
         let untimed = (call.load().needs_timer() && !is_next()).then(|| call.clone());
-        let seq = Backlog::number(&mut inner, method);
-        ticket.accept(seq, background);
-        inner.queue.push(method.lane, seq, call);
+        let chosen = options.and_then(|options| options.task()?.chosen_priority());
+        let (seq, priority) =
+            (Backlog::number(&mut inner, method), chosen.unwrap_or(method.priority));
+        let place = Place { seq, lane: method.lane, priority };
+        ticket.accept(place, background);
+        inner.queue.push(place, call);
         let warns = inner.queue.len() == WARN_AT
             && !inner.has_warned
             && self.settings().max_pending.is_none();
         inner.has_warned |= warns;
-        self.unlock(inner);
+        if inner.queue.has_priorities() {
+            self.unlock_reordered(inner);
+        } else {
+            self.unlock(inner);
+        }
         if warns {
             self.warn_of_backlog();
         }
@@ -422,10 +447,10 @@ impl Mailbox {
     }
 
     /// Takes a call out of the queue, if it is waiting there.
-    pub(super) fn withdraw(self: &Arc<Self>, lane: LaneId, ticket: &Ticket) {
+    pub(super) fn withdraw(self: &Arc<Self>, method: &Method, ticket: &Ticket) {
         let mut inner = self.lock();
         // Its number is read only now, since it may just be getting one.
-        if let Some(_call) = inner.queue.remove(lane, ticket.seq()) {
+        if let Some(_call) = inner.queue.remove(ticket.place(method)) {
             self.unlock(inner);
         }
     }

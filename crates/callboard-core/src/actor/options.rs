@@ -8,11 +8,13 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 use super::Limit;
+use super::home::Home;
 use super::pool::Members;
 use super::reference::CallOptions;
 use super::resources::Needs;
+use super::slots::Slots;
 use crate::task::Scope;
-use crate::types::{ActorId, Lane, Spec};
+use crate::types::{ActorId, Group, Spec};
 
 /// How to spawn an actor.
 ///
@@ -47,6 +49,8 @@ pub(super) struct Settings {
     pub(super) survive_panics: bool,
     pub(super) keep_alive: bool,
     pub(super) inline: bool,
+    /// The thread that a local actor's code runs on.
+    pub(super) home: Option<Home>,
     /// Limits restarts in place of a count over the actor's whole life.
     pub(super) restart_window: Option<Limit>,
     /// A pool's dispatcher, for the pool and its members, or the cluster's end of a proxy.
@@ -83,6 +87,7 @@ impl Settings {
         survive_panics: false,
         keep_alive: false,
         inline: true,
+        home: None,
         restart_window: None,
         listener: None,
         has_no_state: false,
@@ -201,14 +206,13 @@ impl ActorOptions {
         self
     }
 
-    /// The limit of one of the actor's lanes.
-    pub(super) fn limit(&self, lane: &Lane) -> usize {
-        let chosen = if lane.name.is_empty() {
-            self.max_concurrency
-        } else {
-            self.groups.get(lane.name).copied()
+    /// The slots of an actor of the type `spec`.
+    pub(super) fn slots(options: Option<&Self>, spec: &Spec) -> Slots {
+        let limit = |group: &Group| {
+            options.and_then(|it| it.groups.get(group.name)).copied().unwrap_or(group.limit)
         };
-        chosen.unwrap_or(lane.limit)
+        let ungrouped = options.and_then(|it| it.max_concurrency).or(spec.limit);
+        Slots::new(ungrouped, spec.groups.iter().map(limit), spec.overlaps)
     }
 
     pub(super) fn check(&self, spec: &Spec, has_factory: bool) -> Result<(), SpawnError> {
@@ -221,15 +225,15 @@ impl ActorOptions {
             _ => Ok(()),
         };
         check("", "max_pending_calls", self.settings.max_pending)?;
-        check("", "max_concurrency", self.max_concurrency)?;
+        check("", "max_concurrency", self.max_concurrency.or(spec.limit))?;
         for (group, &limit) in &self.groups {
-            if !spec.groups.contains(&group.as_str()) {
+            if spec.lane_of(group).is_none() {
                 return Err(SpawnError::UnknownGroup { actor: spec.name, group: group.clone() });
             }
             check(group, "group", Some(limit))?;
         }
-        for lane in spec.lanes {
-            check(lane.name, "max_concurrency", Some(self.limit(lane)))?;
+        for group in spec.groups.iter().filter(|it| !self.groups.contains_key(it.name)) {
+            check(group.name, "group", Some(group.limit))?;
         }
         match self.backoff {
             Some((min, max)) if min > max => Err(SpawnError::InvalidBackoff { min, max }),
@@ -306,6 +310,13 @@ pub enum SpawnError {
         expected: &'static str,
         /// The type that the actor has.
         found: &'static str,
+    },
+    /// The OS gave the actor no thread.
+    #[error("the OS gave the actor no thread: {cause}")]
+    #[non_exhaustive]
+    NoThread {
+        /// What the OS said.
+        cause: String,
     },
     /// The system is shutting down.
     #[error("the system is shutting down")]

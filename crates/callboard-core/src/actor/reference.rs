@@ -1,5 +1,6 @@
 //! References to actors.
 
+use std::any::Any;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::waits::{self, Awaited};
-use super::{Actor, Mailbox, Permit, RestartError, Stop, control, reserve, winding};
+use super::{Callee, LocalActor, Mailbox, Permit, RestartError, Stop, control, reserve, winding};
 use crate::task::TaskOptions;
 use crate::task::waits::reported;
 use crate::types::{ActorId, ExitReason, TaskError};
@@ -38,7 +39,7 @@ impl StrongRef {
     }
 
     /// The typed reference, or else the name of the type that the actor has.
-    pub(super) fn typed<A: Actor>(self) -> Result<A::Ref, &'static str> {
+    pub(super) fn typed<A: LocalActor>(self) -> Result<A::Ref, &'static str> {
         if self.is::<A>() { Ok(ActorRef::new(self, None).into()) } else { Err(self.identity()().1) }
     }
 }
@@ -73,6 +74,8 @@ pub(super) struct CallOptions {
     /// Set while a place in the mailbox is reserved for the next call.
     permit: Option<Arc<AtomicBool>>,
     passes_stop: bool,
+    /// The actor's methods, if the reference is an [interface](super::interface)'s.
+    methods: Option<&'static (dyn Any + Send + Sync)>,
 }
 
 impl CallOptions {
@@ -88,6 +91,15 @@ impl CallOptions {
     #[inline]
     pub(super) fn task(&self) -> Option<&TaskOptions> {
         self.task.as_ref()
+    }
+
+    pub(super) fn with_methods(self, methods: &'static (dyn Any + Send + Sync)) -> Arc<Self> {
+        Arc::new(Self { methods: Some(methods), ..self })
+    }
+
+    #[inline]
+    pub(super) fn methods(&self) -> Option<&'static (dyn Any + Send + Sync)> {
+        self.methods
     }
 
     pub(super) fn passes_stop(&self) -> bool {
@@ -140,7 +152,7 @@ impl<A> ActorRef<A> {
     }
 }
 
-impl<A: Actor> ActorRef<A> {
+impl<A: Callee> ActorRef<A> {
     /// The actor's id.
     pub fn id(&self) -> ActorId {
         self.mailbox().id()
@@ -248,7 +260,12 @@ impl<A: Actor> ActorRef<A> {
 
     /// A reference that does not keep the actor alive.
     pub fn downgrade(&self) -> WeakRef<A> {
-        let options = self.options().cloned().map(CallOptions::new);
+        let lasting = |it: &CallOptions| CallOptions {
+            task: it.task.clone(),
+            methods: it.methods,
+            ..CallOptions::default()
+        };
+        let options = self.call_options().map(lasting).map(Arc::new);
         WeakRef { mailbox: self.mailbox().clone(), options, actor: PhantomData }
     }
 }
@@ -277,7 +294,7 @@ impl<A> WeakRef<A> {
     }
 }
 
-impl<A: Actor> WeakRef<A> {
+impl<A: Callee> WeakRef<A> {
     /// The actor's id.
     pub fn id(&self) -> ActorId {
         self.mailbox.id()
@@ -323,7 +340,7 @@ impl_by_actor!(ActorRef, WeakRef);
 /// A reference to the actor whose call or hook is running, if it is an `A`.
 ///
 /// A task that a call has spawned belongs to no actor, so it gets `None`.
-pub fn myself<A: Actor>() -> Option<A::Ref> {
+pub fn myself<A: LocalActor>() -> Option<A::Ref> {
     let mailbox = Mailbox::current().filter(|mailbox| mailbox.is::<A>())?;
     Some(ActorRef::new(StrongRef::new(&mailbox), mailbox.settings().own_calls.clone()).into())
 }

@@ -12,7 +12,7 @@ use std::{fmt, mem};
 use super::mailbox::Inner;
 use super::reference::CallOptions;
 use super::waits::{self, Awaited};
-use super::{Actor, ActorRef, Mailbox, control};
+use super::{ActorRef, Callee, Mailbox, control};
 use crate::runtime::budget;
 use crate::task::waits::reported;
 use crate::types::{ExitReason, TaskError};
@@ -24,7 +24,7 @@ pub struct Permit<A> {
     actor: ActorRef<A>,
 }
 
-impl<A: Actor> Permit<A> {
+impl<A: Callee> Permit<A> {
     /// For a call that needs no place.
     pub(super) fn unreserved(actor: ActorRef<A>) -> Self {
         Self { actor }

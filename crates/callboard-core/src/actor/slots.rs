@@ -6,9 +6,12 @@
 use std::collections::VecDeque;
 use std::mem;
 
+use smallvec::SmallVec;
+
 use super::queue::LaneId;
 use super::turn::Turn;
 use crate::task::RawTask;
+use crate::types::Spec;
 
 /// An idle list with room for more entries than this gives its memory back.
 pub(super) const KEPT_CAPACITY: usize = 128;
@@ -21,10 +24,26 @@ pub(super) struct Slots {
     vacant: usize,
     held: usize,
     /// For each lane, how many more calls may run.
-    free: Box<[usize]>,
-    is_exclusive: bool,
+    free: SmallVec<[isize; Spec::GROUP_LANES]>,
+    mode: Mode,
+    /// Nobody chose the limit outside groups, and no blocking call has lowered it yet.
+    has_default_limit: bool,
+    /// Whether any two calls are known to be able to overlap.
+    overlaps: bool,
     /// The keys of the turns that are parked and have been woken, oldest first.
     ready: VecDeque<usize>,
+}
+
+/// Who has the state.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// The mailbox, which gives out shares.
+    #[default]
+    Shared,
+    /// One call.
+    Exclusive,
+    /// One atomic call. The mailbox has the copy from before it, for snapshot calls.
+    Snapshot,
 }
 
 #[derive(Default)]
@@ -39,8 +58,16 @@ struct Slot {
 }
 
 impl Slots {
-    pub(super) fn new(limits: impl Iterator<Item = usize>) -> Self {
-        Self { free: limits.collect(), ..Self::default() }
+    /// `limit` is for the calls outside any group.
+    pub(super) fn new(
+        limit: Option<usize>,
+        groups: impl Iterator<Item = usize>,
+        overlaps: bool,
+    ) -> Self {
+        let ungrouped = [limit.unwrap_or(Spec::LIMIT); Spec::GROUP_LANES];
+        let free = ungrouped.into_iter().chain(groups);
+        let free = free.map(|limit| limit.try_into().unwrap_or(isize::MAX)).collect();
+        Self { free, has_default_limit: limit.is_none(), overlaps, ..Self::default() }
     }
 
     /// How many are held.
@@ -49,29 +76,61 @@ impl Slots {
         self.held
     }
 
-    /// How many can be held at once.
+    /// How many can be held at once, snapshot calls aside.
     pub(super) fn limit(&self) -> usize {
-        let shared = self.held - usize::from(self.is_exclusive);
-        self.free.iter().fold(shared, |sum, &free| sum.saturating_add(free)).max(1)
+        let limit =
+            |lane: usize| self.calls_in(Some(lane)).count().saturating_add_signed(self.free[lane]);
+        let lanes = (0..self.free.len()).filter(|&it| self.overlaps && it != Spec::SNAPSHOT_LANE);
+        lanes.map(limit).fold(0, usize::saturating_add).max(1)
     }
 
     #[inline]
     pub(super) fn has_room(&self, lane: LaneId) -> bool {
-        lane.map_or(self.held == 0, |lane| !self.is_exclusive && self.free[lane] > 0)
+        lane.map_or(self.held == 0, |lane| self.has_state_for(lane) && self.free[lane] > 0)
     }
 
-    /// Whether a call that runs alone holds them all.
+    /// Whether a call in `lane` could have a share now.
+    #[inline]
+    pub(super) fn has_state_for(&self, lane: usize) -> bool {
+        match self.mode {
+            Mode::Shared => true,
+            Mode::Exclusive => false,
+            Mode::Snapshot => lane == Spec::SNAPSHOT_LANE,
+        }
+    }
+
+    #[inline]
+    pub(super) fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    #[inline]
+    pub(super) fn set_mode(&mut self, mode: Mode) {
+        self.mode = mode;
+    }
+
+    /// Whether one call has the state to itself.
     pub(super) fn is_exclusive(&self) -> bool {
-        self.is_exclusive
+        self.mode != Mode::Shared
+    }
+
+    /// Notes a call that shares the state. Its block may be one that the actor's spec knows nothing of.
+    #[inline]
+    pub(super) fn note_shared(&mut self, blocks: bool) {
+        self.overlaps = true;
+        if blocks && mem::take(&mut self.has_default_limit) {
+            for free in &mut self.free[..Spec::GROUP_LANES] {
+                *free -= (Spec::LIMIT - Spec::BLOCKING_LIMIT).cast_signed();
+            }
+        }
     }
 
     /// Gives `call` a slot in a lane that has room. Returns its key, and the turn last used there.
     #[inline(always)]
     pub(super) fn occupy(&mut self, lane: LaneId, call: RawTask) -> (usize, Option<Box<Turn>>) {
         debug_assert!(self.has_room(lane), "a call is admitted only if there is room");
-        match lane {
-            None => self.is_exclusive = true,
-            Some(lane) => self.free[lane] -= 1,
+        if let Some(lane) = lane {
+            self.free[lane] -= 1;
         }
         self.held += 1;
         let key = self.vacant;
@@ -98,9 +157,8 @@ impl Slots {
         debug_assert!(slot.turn.is_none(), "only whoever has the turn ends it");
         // It counts as woken, so that a waker which has outlived its call does nothing.
         (slot.call, slot.turn, slot.is_woken) = (None, spent, true);
-        match slot.lane {
-            None => self.is_exclusive = false,
-            Some(lane) => self.free[lane] += 1,
+        if let Some(lane) = slot.lane {
+            self.free[lane] += 1;
         }
         self.held -= 1;
         slot.next_vacant = mem::replace(&mut self.vacant, key);
@@ -164,6 +222,6 @@ impl Slots {
     /// The turns' wakers refer to the mailbox, so they must go before that can.
     pub(super) fn clear(&mut self) {
         debug_assert!(self.held == 0, "no call is forgotten");
-        *self = Self { free: mem::take(&mut self.free), ..Self::default() };
+        (self.all, self.ready, self.vacant) = Default::default();
     }
 }

@@ -13,7 +13,8 @@ use super::mailbox::{Identity, Inner};
 use super::options::Settings;
 use super::reference::StrongRef;
 use super::{
-    Actor, ActorOptions, ActorRef, Directory, Mailbox, SpawnError, Stop, control, winding,
+    Actor, ActorOptions, ActorRef, Directory, LocalActor, Mailbox, SpawnError, Stop, control,
+    winding,
 };
 use crate::runtime::{RuntimeContext, choices};
 use crate::task::{CurrentTask, Scope};
@@ -32,7 +33,14 @@ use crate::util::sync::MutexGuard;
 #[track_caller]
 #[must_use = "an actor stops when its last reference is dropped"]
 pub fn spawn<A: Actor>(actor: A) -> A::Ref {
-    let draft = Draft::new::<A>(None, RuntimeContext::current());
+    spawn_unchecked(None, actor)
+}
+
+/// For `options` that have no name, and are known to be valid.
+#[track_caller]
+#[inline]
+pub(super) fn spawn_unchecked<A: LocalActor>(options: Option<&ActorOptions>, actor: A) -> A::Ref {
+    let draft = Draft::new::<A>(options, RuntimeContext::current());
     ActorRef::new(draft.open(Origin::State(actor.__into_state()), None).launch(), None).into()
 }
 
@@ -116,13 +124,13 @@ impl ActorOptions {
     }
 
     #[track_caller]
-    pub(super) fn spawn_from<A: Actor>(&self, origin: Origin) -> Result<A::Ref, SpawnError> {
+    pub(super) fn spawn_from<A: LocalActor>(&self, origin: Origin) -> Result<A::Ref, SpawnError> {
         Ok(ActorRef::new(self.open::<A>(origin)?.launch(), None).into())
     }
 
     /// Makes the mailbox and claims the name.
     #[track_caller]
-    pub(super) fn open<A: Actor>(&self, origin: Origin) -> Result<Opened, SpawnError> {
+    pub(super) fn open<A: LocalActor>(&self, origin: Origin) -> Result<Opened, SpawnError> {
         let draft = self.draft::<A>(&origin)?;
         let Some(name) = &self.settings.name else { return Ok(draft.open(origin, None)) };
         let names = Directory::of(&draft.runtime).names();
@@ -162,7 +170,7 @@ impl ActorOptions {
     }
 
     #[track_caller]
-    fn draft<A: Actor>(&self, origin: &Origin) -> Result<Draft<'_>, SpawnError> {
+    fn draft<A: LocalActor>(&self, origin: &Origin) -> Result<Draft<'_>, SpawnError> {
         let runtime = RuntimeContext::current();
         self.check(A::__SPEC, !matches!(origin, Origin::State(_)))?;
         if !CurrentTask::may_submit(&runtime) {
@@ -190,7 +198,7 @@ pub(super) enum Origin {
     },
 }
 
-pub(super) fn erase<A, E, Fut>(factory: impl FnOnce() -> Fut + Clone + Send + 'static) -> Factory
+pub(crate) fn erase<A, E, Fut>(factory: impl FnOnce() -> Fut + Clone + Send + 'static) -> Factory
 where
     A: Actor,
     E: Into<BoxError>,
@@ -212,7 +220,7 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    fn new<A: Actor>(options: Option<&'a ActorOptions>, runtime: Arc<RuntimeContext>) -> Self {
+    fn new<A: LocalActor>(options: Option<&'a ActorOptions>, runtime: Arc<RuntimeContext>) -> Self {
         let identity = || (TypeId::of::<A>(), type_name::<A>());
         Self { spec: A::__SPEC, identity, options, runtime, maker: Scope::starting() }
     }
@@ -266,8 +274,8 @@ impl<'a> Draft<'a> {
             Box::new(Plan::new(it, backoff, predecessor.clone(), first_delay, resources))
         });
 
-        let limits = spec.lanes.iter().map(|lane| options.map_or(lane.limit, |it| it.limit(lane)));
-        let mut inner = Inner::new(Life::new(phase, budget), limits, state);
+        let slots = ActorOptions::slots(options, spec);
+        let mut inner = Inner::new(Life::new(phase, budget), slots, state);
         let mut settings = options.map(|options| Box::new(options.settings.clone()));
         if self.maker.is_some() {
             settings

@@ -9,8 +9,10 @@ use std::{fmt, iter};
 use super::life::{Life, Phase, Request};
 use super::mailbox::Inner;
 use super::reference::StrongRef;
-use super::spawn::{Origin, erase};
-use super::{Actor, ActorOptions, Mailbox, Pool, SpawnError, Stop, control};
+use super::spawn::Origin;
+use super::{
+    Actor, ActorOptions, Factory, LocalActor, Mailbox, Pool, SpawnError, Stop, Venue, control,
+};
 use crate::types::{ActorId, ExitReason};
 use crate::util::BoxError;
 
@@ -30,20 +32,16 @@ pub(crate) struct Supervised(StrongRef);
 impl Supervised {
     /// Spawns an actor that is down. When a `permanent` one stops, it is down again; any other ends.
     #[track_caller]
-    pub(crate) fn spawn<A, E, Fut>(
+    pub(crate) fn spawn<A: LocalActor>(
         options: &ActorOptions,
         permanent: bool,
-        factory: impl FnOnce() -> Fut + Clone + Send + 'static,
-    ) -> Result<(Self, A::Ref), SpawnError>
-    where
-        A: Actor,
-        E: Into<BoxError>,
-        Fut: Future<Output = Result<A, E>> + Send + 'static,
-    {
+        venue: Venue,
+        factory: Factory,
+    ) -> Result<(Self, A::Ref), SpawnError> {
         if options.max_restarts > 0 {
             return Err(SpawnError::SupervisedRestarts);
         }
-        let actor = declared(options).spawn_from::<A>(Origin::Supervised(erase(factory)))?;
+        let actor = venue.spawn::<A>(&declared(options), Origin::Supervised(factory))?;
         Ok((Self::new(actor.mailbox(), permanent), actor))
     }
 

@@ -7,9 +7,10 @@ use std::task::{Context, Wake, Waker};
 
 use super::call::{Ticket, method_of};
 use super::mailbox::{Inner, Locked};
+use super::slots::Mode;
 use super::{Mailbox, control};
-use crate::task::{BodyFuture, Owner, Queued, RawTask, Run, Step, effects, end, limits, shield};
-use crate::types::{Access, Kind, Method, State};
+use crate::task::{BodyFuture, Owner, RawTask, Run, Step, discard, effects, end, limits, shield};
+use crate::types::{Access, Kind, Method, Spec, State};
 use crate::util::Panic;
 use crate::util::sync::thread_cell;
 
@@ -20,7 +21,9 @@ pub(super) struct Turn {
     key: usize,
     /// `None` while the call's future has it.
     state: Option<State>,
-    /// What an atomic call is put back to.
+    /// Whether that is the state itself, and not a share.
+    is_alone: bool,
+    /// What a plain atomic call is put back to. Any other leaves its copy in the mailbox.
     saved: Option<State>,
     /// The slot's waker, which is made on first use and then reused.
     waker: Option<Waker>,
@@ -38,14 +41,21 @@ impl Turn {
                 method,
                 key,
                 state: None,
+                is_alone: false,
                 saved: None,
                 waker: None,
             })
         });
         turn.method = method;
-        match method.lane {
-            None => mem::swap(&mut turn.state, &mut inner.state),
-            Some(_) => turn.state = inner.state.as_ref().map(State::share),
+        if method.lane.is_some() {
+            turn.state = State::share(&mut inner.state, method);
+        }
+        turn.is_alone = turn.state.is_none();
+        if turn.is_alone {
+            mem::swap(&mut turn.state, &mut inner.state);
+            inner.slots.set_mode(Mode::Exclusive);
+        } else {
+            inner.slots.note_shared(method.kind == Kind::Blocking);
         }
         debug_assert!(turn.state.is_some(), "a running actor has its state");
         turn
@@ -75,7 +85,7 @@ impl Turn {
     /// Polls the call, with `mailbox` as the current actor.
     #[inline(always)]
     pub(super) fn poll(&mut self, mailbox: &Arc<Mailbox>, call: &RawTask) -> Step {
-        let Self { run, method, key, state, saved, waker } = self;
+        let Self { run, method, key, state, saved, waker, .. } = self;
         if run.has_begun() && call.load().is_evicted() {
             note_eviction(mailbox, call, method);
         }
@@ -94,6 +104,10 @@ impl Turn {
         call: &RawTask,
         step: Step,
     ) -> Locked<'a> {
+        // Its share may be the last of a state that an atomic call has left behind.
+        if step == Step::Over && self.method.lane == Some(Spec::SNAPSHOT_LANE) {
+            discard(self.state.take());
+        }
         let mut inner = mailbox.lock();
         if step != Step::Over {
             inner.slots.park(self.key, self, step == Step::CleanUp);
@@ -101,10 +115,12 @@ impl Turn {
         }
         let has_run = self.has_begun();
         self.run.reset();
-        // The state's `Arc` is dropped under the lock, since a `&mut self` call must find no clone of it.
-        match self.method.lane {
-            None => mem::swap(&mut self.state, &mut inner.state),
-            Some(_) => self.state = None,
+        // A share goes before its slot does, since a `&mut self` call must find none.
+        if self.is_alone {
+            mem::swap(&mut self.state, &mut inner.state);
+            inner.slots.set_mode(Mode::Shared);
+        } else {
+            self.state = None;
         }
         inner.slots.release(self.key, Some(self));
         if call.load().is_decided() { inner } else { requeue(mailbox, inner, call, has_run) }
@@ -146,7 +162,7 @@ pub(super) fn requeue<'a>(
     };
     let exit = inner.life.exit().cloned();
     if exit.is_none() && !call.load().is_failing() {
-        inner.queue.reinsert(method_of(call).lane, ticket.seq(), call.clone());
+        inner.queue.reinsert(ticket.place(method_of(call)), call.clone());
     }
     home.unlock(inner);
     match exit {
@@ -181,11 +197,25 @@ struct Lender<'a> {
     saved: &'a mut Option<State>,
 }
 
+impl Lender<'_> {
+    /// Leaves the saved copy in the mailbox for snapshot calls, or takes it back, as `mode` says.
+    #[inline(never)]
+    fn move_copy(&mut self, mode: Mode) {
+        let mut inner = self.mailbox.lock();
+        mem::swap(self.saved, &mut inner.state);
+        inner.slots.set_mode(mode);
+        self.mailbox.unlock_reordered(inner);
+    }
+}
+
 impl Owner for Lender<'_> {
     #[inline(always)]
     fn begin(&mut self, call: &RawTask) -> Option<BodyFuture> {
         if let Some((save, state)) = self.method.save.zip(self.state.as_mut()) {
             *self.saved = Some(save(state.access()));
+            if self.method.kind != Kind::Plain {
+                self.move_copy(Mode::Snapshot);
+            }
         }
         call.body().begin(self.state)
     }
@@ -200,6 +230,9 @@ impl Owner for Lender<'_> {
         // Before the handle resolves, so that whoever sees the panic finds the old state gone.
         if let Some(panic) = panic.filter(|_| !self.mailbox.settings().survive_panics) {
             control::crash(self.mailbox, call, format!("{call} {panic}").into());
+        }
+        if self.method.save.is_some() && self.method.kind != Kind::Plain {
+            self.move_copy(Mode::Exclusive);
         }
         self.saved.is_some() && effects::keep_or_restore(call, self.state, self.saved.take())
     }

@@ -8,13 +8,13 @@ use tokio::time::Instant;
 use super::call::Ticket;
 use super::life::Phase;
 use super::mailbox::Inner;
-use super::queue::LaneId;
-use super::{Mailbox, driver, winding};
+use super::queue::{LaneId, Place};
+use super::{Mailbox, driver, pool, winding};
 use crate::runtime::choices;
 use crate::task::waiters::Poller;
 use crate::task::waits::{Condition, Look, Monitor, Needs, Node, NodeKey, Watch};
 use crate::task::{Queued, RawTask};
-use crate::types::{Kind, Method, TaskId};
+use crate::types::{Kind, Method, Priority, TaskId};
 use crate::util::OneLine;
 
 /// A call that runs alone is logged when it has been held back this long.
@@ -81,30 +81,35 @@ impl Condition for ActorCondition {
             Awaited::Slot(lane) if inner.slots.has_room(Some(lane)) => Needs::all_of([]),
             Awaited::Slot(lane) => Needs::one_of(inner.slots.calls_in(Some(lane)).map(task)),
             Awaited::Member(lane) => {
-                let blockers = members.iter().map(|it| blocker_in(it, &it.lock(), lane, u64::MAX));
+                let last = Place { seq: u64::MAX, lane, priority: Priority::Low };
+                let blockers = members.iter().map(|it| blocker_in(it, &it.lock(), last));
                 Needs::one_of(blockers)
             }
         }
     }
 }
 
-/// What keeps the call `seq` from starting, if it is queued.
-pub(super) fn blocker(actor: &Arc<Mailbox>, lane: LaneId, seq: u64) -> Option<Node> {
+/// What keeps the call at `place` from starting, if it is queued.
+pub(super) fn blocker(actor: &Arc<Mailbox>, place: Place) -> Option<Node> {
     let inner = actor.lock();
-    let is_queued = inner.queue.contains(lane, seq) && !actor.is_proxy();
-    is_queued.then(|| blocker_in(actor, &inner, lane, seq))
+    let is_queued = inner.queue.contains(place) && !actor.is_proxy();
+    is_queued.then(|| blocker_in(actor, &inner, place))
 }
 
-fn blocker_in(actor: &Arc<Mailbox>, inner: &Inner, lane: LaneId, seq: u64) -> Node {
-    let earlier_alone = inner.queue.front(None).filter(|&(first, _)| first < seq);
-    let awaited = match (lane, earlier_alone) {
-        (Some(_), Some((_, call))) if !inner.slots.is_exclusive() => {
-            return Node::Task(call.clone());
+fn blocker_in(actor: &Arc<Mailbox>, inner: &Inner, place: Place) -> Node {
+    let lane = place.lane;
+    let is_pool = actor.settings().members.is_some();
+    let is_held_anyway =
+        |seq| if is_pool { pool::is_held_anyway(actor, seq) } else { inner.runs_older_than(seq) };
+    let awaited = match (lane, inner.queue.barrier(place, is_held_anyway)) {
+        (Some(_), Some(call)) if !inner.slots.is_exclusive() => return Node::Task(call.clone()),
+        _ if is_pool => Awaited::Member(lane),
+        (Some(lane), _)
+            if inner.life.phase() == Phase::Running && inner.slots.has_state_for(lane) =>
+        {
+            Awaited::Slot(lane)
         }
-        _ if actor.settings().members.is_some() => Awaited::Member(lane),
-        (None, _) => Awaited::Idle,
-        _ if inner.life.phase() != Phase::Running || inner.slots.is_exclusive() => Awaited::Idle,
-        (Some(lane), _) => Awaited::Slot(lane),
+        _ => Awaited::Idle,
     };
     node(actor, awaited)
 }
@@ -147,7 +152,7 @@ impl Backlog {
     #[inline]
     pub(super) fn number(inner: &mut Inner, method: &Method) -> u64 {
         let can_wait = inner.backlog.can_wait && !inner.is_idle();
-        let is_held_up = !inner.slots.has_room(method.lane) || inner.queue.front(None).is_some();
+        let is_held_up = !inner.slots.has_room(method.lane) || inner.queue.first_in(None).is_some();
         let this = &mut inner.backlog;
         this.last_seq += 1;
         if can_wait && is_held_up || inner.life.phase() != Phase::Running {
@@ -231,8 +236,8 @@ impl Watch for QueueWatch {
             .map(|call| call.id());
         let is_stalled = next.is_some() && std::mem::replace(&mut self.next, next) == next;
 
-        let alone =
-            inner.queue.front(None).filter(|_| inner.slots.len() > 0).map(|(_, call)| call.clone());
+        let alone = inner.queue.first_in(None).filter(|_| inner.slots.len() > 0);
+        let alone = alone.and_then(|place| inner.queue.call(place)).cloned();
         let seen = |call: &RawTask| {
             self.held_back.filter(|it| it.0 == call.id()).unwrap_or((call.id(), now))
         };

@@ -17,7 +17,7 @@ use tokio::time::sleep;
 
 use super::call::{Ticket, method_of};
 use super::mailbox::Inner;
-use super::{Actor, ActorRef, Mailbox, Permit, WeakRef, control};
+use super::{ActorRef, Callee, Mailbox, Permit, WeakRef, control};
 use crate::task::background::Timing;
 use crate::task::{RawTask, TaskRef, cancel};
 use crate::types::{Failure, TaskErrorKind};
@@ -28,7 +28,7 @@ const LATE_LIMIT: Duration = Duration::from_secs(5);
 
 /// A reference to publish a message through, if the actor takes one now. `is_shut` says whether a
 /// shutdown refuses the publisher. Messages are no reason to let in more of their kind.
-pub(crate) fn admit_message<A: Actor>(
+pub(crate) fn admit_message<A: Callee>(
     actor: &WeakRef<A>,
     is_shut: bool,
 ) -> Option<(A::Ref, Timing)> {
@@ -43,7 +43,7 @@ pub(crate) fn admit_message<A: Actor>(
 ///
 /// A timer gives its `period`. A shutdown ends its calls, but may yet bring a call that needs one, so
 /// it then looks again that often.
-pub(crate) async fn admit_call<A: Actor>(
+pub(crate) async fn admit_call<A: Callee>(
     actor: &WeakRef<A>,
     period: Option<Duration>,
 ) -> (Permit<A>, Timing) {
@@ -93,7 +93,7 @@ fn timing(
     }
 }
 
-async fn reserve_uncounted<A: Actor>(actor: ActorRef<A>) -> Option<Permit<A>> {
+async fn reserve_uncounted<A: Callee>(actor: ActorRef<A>) -> Option<Permit<A>> {
     /// While this exists, one reference that its owner holds does not count.
     struct Uncounted<'a>(&'a Mailbox);
     impl Drop for Uncounted<'_> {
@@ -128,7 +128,7 @@ pub(super) fn is_needed(actor: &Mailbox, inner: &Inner) -> bool {
 /// Such a call. One that runs alone could not get it, and one far back in the queue waits for others.
 fn waiting_call(actor: &Mailbox, inner: &Inner, test: fn(&RawTask) -> bool) -> Option<RawTask> {
     let may_wait = |call: &RawTask| {
-        method_of(call).lane.is_some() && background(call) != Some(Timing::Late) && test(call)
+        method_of(call).share.is_some() && background(call) != Some(Timing::Late) && test(call)
     };
     (inner.life.exit().is_none() && !actor.is_proxy())
         .then(|| find_call(actor, inner, 1, may_wait))?

@@ -6,11 +6,11 @@ use futures_util::future::{Either, select};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{Stream, StreamExt};
 
-use crate::actor::{Actor, ActorRef, Permit, control};
+use crate::actor::{ActorRef, Callee, Permit, control};
 use crate::task::{TaskHandle, TaskOptions, spawn_fallible};
 use crate::types::TaskError;
 
-impl<A: Actor> ActorRef<A> {
+impl<A: Callee> ActorRef<A> {
     /// Starts a task that makes a call for each item of `items`, and resolves to their number.
     ///
     /// It takes an item only when the previous call has ended, and waits for room in the mailbox.
@@ -54,7 +54,7 @@ impl<A: Actor> ActorRef<A> {
         call: impl FnMut(&A::Ref, T) -> TaskHandle<R> + Send + 'static,
     ) -> TaskHandle<u64> {
         assert!(limit > 0, "the limit of `feed_concurrent` must be at least 1");
-        let options = TaskOptions::new().name(format!("{}.feed", A::__SPEC.name));
+        let options = TaskOptions::new().name(format!("{}.feed", self.mailbox().spec().name));
         let _runtime = self.mailbox().runtime().handle().enter();
         spawn_fallible(&options, self.clone().pour(limit, items, call))
     }

@@ -9,7 +9,7 @@ mod timer;
 mod topic;
 mod watch;
 
-pub use stream::{Emitter, TaskStream, stream};
+pub use stream::{Emitter, TaskStream, end_stream, stream};
 pub use subscription::Subscription;
 pub use supervisor::{
     ChildOptions, RestartPolicy, Strategy, Supervisor, SupervisorBuilder, SupervisorError,

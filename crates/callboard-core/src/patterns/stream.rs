@@ -14,8 +14,8 @@ use crate::actor::{Mailbox, waits};
 use crate::runtime::choices;
 use crate::task::waiters::Poller;
 use crate::task::waits::{Condition, Needs, Node, NodeKey, reported};
-use crate::task::{CancelOnDrop, TaskHandle, context, impl_as_task};
-use crate::types::TaskError;
+use crate::task::{CancelOnDrop, TaskHandle, context, end, impl_as_task};
+use crate::types::{Ending, Failure, TaskError, TaskErrorKind};
 use crate::util::sync::Mutex;
 use crate::util::{block_on, unless};
 
@@ -30,6 +30,17 @@ pub fn stream<T: Send + 'static>(
     let last_read = Arc::new(LastRead::default());
     let call = start(Emitter { items: sender, last_read: last_read.clone() }).cancel_on_drop();
     TaskStream { call, items, last_read, left: 0, error: None }
+}
+
+/// Ends the streaming call that is running with what its method has returned.
+pub fn end_stream<T: Ending>(returned: T) {
+    if let Err(error) = returned.into_result() {
+        end::fail_current(&Failure::caused_by(
+            TaskErrorKind::ReturnedErr,
+            error.to_string(),
+            error,
+        ));
+    }
 }
 
 /// Who last asked for an item, and [when](choices::real_nanos).
@@ -123,8 +134,8 @@ impl<T> fmt::Debug for Emitter<T> {
 
 /// The items of a streaming call. It is a task like any other.
 ///
-/// If the call ends without finishing, the items that it had sent are followed by its error, and
-/// then the stream ends. Dropping the stream before its end cancels the call recursively.
+/// If the call ends without finishing, or its method returns an `Err`, the items that it had sent are
+/// followed by its error, and then the stream ends. Dropping the stream before its end cancels the call recursively.
 ///
 /// # Cancel safety
 ///

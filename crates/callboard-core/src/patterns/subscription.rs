@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::caller::{BackgroundCaller, Hold};
-use crate::actor::{Actor, WeakRef, winding};
+use crate::actor::{Callee, WeakRef, winding};
 use crate::task::{CurrentTask, TaskHandle};
 
 /// One actor's subscription to a [`Topic`](crate::Topic).
@@ -30,7 +30,7 @@ pub(super) type Deliver<T> = Box<dyn Fn(&T) -> bool + Send + Sync>;
 
 impl Subscription {
     /// Makes the user's side of a subscription, and the topic's.
-    pub(super) fn new<A: Actor, T: Clone, R>(
+    pub(super) fn new<A: Callee, T: Clone, R>(
         caller: &Arc<BackgroundCaller>,
         actor: WeakRef<A>,
         call: impl Fn(&A::Ref, T) -> TaskHandle<R> + Send + Sync + 'static,

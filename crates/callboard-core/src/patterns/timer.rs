@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::caller::{BackgroundCaller, Hold, Source};
-use crate::actor::{Actor, ActorRef, WeakRef, winding};
+use crate::actor::{ActorRef, Callee, WeakRef, winding};
 use crate::task::TaskHandle;
 use crate::util::fits_a_timer;
 
@@ -48,7 +48,7 @@ impl fmt::Debug for Timer {
     }
 }
 
-impl<A: Actor> ActorRef<A> {
+impl<A: Callee> ActorRef<A> {
     /// Sets a [`Timer`] that makes one call, `delay` from now. A delay too long for the clock never
     /// passes.
     pub fn call_after<R>(
@@ -121,7 +121,7 @@ struct Clock<A> {
     set_at: Instant,
 }
 
-impl<A: Actor> Clock<A> {
+impl<A: Callee> Clock<A> {
     /// Makes the call, and waits until it has ended.
     async fn fire<R>(&self, period: Duration, call: impl FnOnce(&A::Ref) -> TaskHandle<R>) {
         let (permit, timing) = winding::admit_call(&self.actor, Some(period)).await;

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 
 use super::caller::{BackgroundCaller, Source};
 use super::subscription::{Deliver, Subscription};
-use crate::actor::{Actor, ActorRef};
+use crate::actor::{ActorRef, Callee};
 use crate::task::{TaskHandle, discard};
 use crate::util::sync::Mutex;
 
@@ -63,7 +63,7 @@ impl<T: Clone + 'static> Topic<T> {
     ///
     /// The closure runs inside [`publish`](Self::publish). The call has the
     /// [options](ActorRef::with) of `actor`, its value is dropped, and its failure is logged.
-    pub fn subscribe<A: Actor, R>(
+    pub fn subscribe<A: Callee, R>(
         &self,
         actor: &ActorRef<A>,
         call: impl Fn(&A::Ref, T) -> TaskHandle<R> + Send + Sync + 'static,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::caller::{BackgroundCaller, Hold, Source};
-use crate::actor::{Actor, ActorRef, winding};
+use crate::actor::{ActorRef, Callee, winding};
 use crate::task::TaskHandle;
 use crate::types::ExitReason;
 
@@ -39,7 +39,7 @@ impl fmt::Debug for Watch {
     }
 }
 
-impl<A: Actor> ActorRef<A> {
+impl<A: Callee> ActorRef<A> {
     /// Sets a [`Watch`] that makes one call to this actor when `target` has ended for good.
     ///
     /// That is when the target's [`join`](Self::join) resolves, so a restart is no end, and a failed
@@ -68,7 +68,7 @@ impl<A: Actor> ActorRef<A> {
     /// roster.watch(&worker, move |roster, reason| roster.left(id, reason));
     /// # }
     /// ```
-    pub fn watch<B: Actor, R>(
+    pub fn watch<B: Callee, R>(
         &self,
         target: &ActorRef<B>,
         call: impl FnOnce(&A::Ref, ExitReason) -> TaskHandle<R> + Send + 'static,

@@ -48,7 +48,10 @@ impl BackgroundCall {
         make: impl FnOnce() -> TaskHandle<R>,
     ) -> Result<TaskHandle<R>, Panic> {
         let result = CurrentTask::enter(&self.sender, Code::Background, false, make);
-        let result = result.inspect(|handle| _ = self.call.get_or_init(|| handle.task_ref()));
+        if let Ok(handle) = &result {
+            handle.raw().state().set_guarded(false);
+            self.call.get_or_init(|| handle.task_ref());
+        }
         effects::run(&self.sender, result.is_ok());
         effects::drop_all(&self.sender);
         end::succeed(&self.sender);

@@ -3,9 +3,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::cancel::cancel_raw;
-use super::{CurrentTask, TaskHandle, impl_as_task};
-use crate::types::{Canceller, Failure, TaskError};
+use super::{TaskHandle, impl_as_task};
+use crate::types::TaskError;
 
 /// A [`TaskHandle`] that cancels its task recursively if it is dropped before it gives its result.
 ///
@@ -22,6 +21,7 @@ impl_as_task!(CancelOnDrop<T>, |this| this.handle.raw());
 
 impl<T> CancelOnDrop<T> {
     pub(super) fn new(handle: TaskHandle<T>) -> Self {
+        handle.raw().state().set_guarded(true);
         Self { handle }
     }
 
@@ -35,14 +35,5 @@ impl<T> Future for CancelOnDrop<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         Pin::new(&mut self.handle).poll(cx)
-    }
-}
-
-impl<T> Drop for CancelOnDrop<T> {
-    fn drop(&mut self) {
-        if !self.handle.is_spent() {
-            let by = Canceller::Guard { task: CurrentTask::with(|task| task.id()) };
-            cancel_raw(self.handle.raw(), &Failure::cancel(by, None), true, false);
-        }
     }
 }

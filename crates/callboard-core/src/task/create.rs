@@ -33,7 +33,8 @@ impl NewTask {
             if options.is_some_and(TaskOptions::is_detached) { None } else { CurrentTask::get() };
         let is_shielded = parent.is_some() && CurrentTask::is_shielded();
         let mut new = Self::below(parent, is_shielded);
-        if options.is_some() || Trace::is_wanted() || runtime.recorder().is_on() {
+        let inherits = new.parent.as_ref().is_some_and(|parent| parent.load().has_values());
+        if options.is_some() || inherits || Trace::is_wanted() || runtime.recorder().is_on() {
             let Self { id, initial, .. } = new;
             let parent = new.parent.as_deref();
             (new.initial, new.more) = furnish((id, name), initial, parent, options, runtime);
@@ -55,7 +56,7 @@ impl NewTask {
     }
 }
 
-/// Adds what the options, the recorder and the span call for.
+/// Adds what the options, the parent, the recorder and the span call for.
 #[inline(never)]
 fn furnish(
     (id, name): (TaskId, &'static str),
@@ -78,8 +79,19 @@ fn furnish(
     let name = options.and_then(TaskOptions::given_name).unwrap_or(name);
     let is_detached = options.is_some_and(TaskOptions::is_detached);
     if let Some(trace) = Trace::open(name, id, parent, is_detached) {
-        links.make_extras().trace = Some(Arc::new(trace));
+        links.make_extras().trace = Some(trace);
     }
+    let inherited = parent.filter(|it| it.load().has_values());
+    let mut values =
+        inherited.and_then(|it| it.if_extras(|it| it.values.clone())).unwrap_or_default();
+    if let Some(options) = options {
+        values = options.values().or(&values);
+    }
+    let initial = initial.with_values(!values.is_empty());
+    if !values.is_empty() {
+        links.make_extras().values = values;
+    }
+    let initial = initial.with_guard(options.is_some_and(TaskOptions::cancels_on_drop));
     let initial = initial.with_token(options.is_some_and(TaskOptions::has_tokens));
     let initial = initial.with_deadline(has_deadline, inherits_deadline);
     (initial.with_extras(links.extras().is_some()), links.into_more())

@@ -1,9 +1,10 @@
 //! What happens when a task ends.
 
+use std::mem;
 use std::sync::Arc;
 
 use super::state::{Snapshot, Stop};
-use super::{Queued, RawTask, contain, tree, waiters, waits};
+use super::{CurrentTask, Queued, RawTask, contain, discard, tree, waiters, waits};
 use crate::runtime::RuntimeContext;
 use crate::runtime::recorder::Unseen;
 use crate::types::{Failure, TaskError, TaskErrorKind};
@@ -28,6 +29,11 @@ pub(crate) fn reject(task: &RawTask, failure: &Arc<Failure>) {
     if record_failure(task, Stop::Reject, failure).can_fail_now(task.body().traits()) {
         fail(task);
     }
+}
+
+/// Fails the task whose code is running. An async body is then dropped at its next await.
+pub(crate) fn fail_current(failure: &Arc<Failure>) {
+    CurrentTask::with(|task| record_failure(task, Stop::Fail, failure));
 }
 
 /// Makes `failure` the task's cause, if `stop` makes it fail.
@@ -72,7 +78,8 @@ fn ended(task: &RawTask, before: Snapshot) {
     }
 }
 
-/// Puts a task that has ended into the history, if it was stamped.
+/// Puts a task that has ended into the history if it was stamped, closes its span, and drops its
+/// request context.
 ///
 /// The thread that ends the task calls this, and so does whoever sees the end. One of them does the
 /// work, under the task's lock, so none goes on before the history has the task.
@@ -86,20 +93,28 @@ pub(super) fn file(task: &RawTask, state: Snapshot) {
 #[inline(never)]
 fn file_once(task: &RawTask) {
     let (mut links, state) = (task.lock(), task.load());
-    let Some(stamp) = links.extras().and_then(|extras| extras.stamp.take()) else { return };
-    let failure =
-        task.cancel_state(&mut links, |it| it.failure.clone().filter(|_| state.is_failing()));
-    let callee = task.body().queue().map(Queued::callee);
-    let outcome = stamp.file(
-        (task.id(), task.name_in(&mut links)),
-        callee,
-        state.has_run(),
-        failure.as_deref(),
-    );
+    let Some(extras) = links.extras() else { return };
+    let (stamp, trace, values) =
+        (extras.stamp.take(), extras.trace.take(), mem::take(&mut extras.values));
+    let outcome = stamp.and_then(|stamp| {
+        let failure =
+            task.cancel_state(&mut links, |it| it.failure.clone().filter(|_| state.is_failing()));
+        let callee = task.body().queue().map(Queued::callee);
+        stamp.file(
+            (task.id(), task.name_in(&mut links)),
+            callee,
+            state.has_run(),
+            failure.as_deref(),
+        )
+    });
     drop(links);
     if let Some(outcome) = outcome {
         outcome.report();
     }
+    if let Some(trace) = trace {
+        trace.close(task);
+    }
+    discard(Some(values).filter(|values| !values.is_empty()));
 }
 
 /// Disposes of the result of an ended task whose handle never read it.
@@ -126,11 +141,16 @@ fn log_failure(task: &RawTask) {
 #[cold]
 fn log_err(task: &RawTask) {
     if may_log(task, None) {
-        let mut text = String::new();
-        let shown = contain(|| task.body().inspect_err(&mut |error| text = error.to_string()));
-        let error = OneLine(shown.map_or_else(|panic| format!("showing it {panic}"), |()| text));
+        let error = OneLine(err_text(task));
         tracing::warn!(%error, "{} returned an error, and no handle is left to see it", OneLine(task));
     }
+}
+
+/// The text of the `Err` that a method has returned.
+pub(super) fn err_text(task: &RawTask) -> String {
+    let mut text = String::new();
+    let shown = contain(|| task.body().inspect_err(&mut |error| text = error.to_string()));
+    shown.map_or_else(|panic| format!("showing it {panic}"), |()| text)
 }
 
 fn may_log(task: &RawTask, kind: Option<TaskErrorKind>) -> bool {

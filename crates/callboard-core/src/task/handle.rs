@@ -7,6 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use super::cancel::cancel_raw;
 use super::spawn::finished;
 use super::state::Snapshot;
 use super::{
@@ -14,13 +15,14 @@ use super::{
     tree, waiters,
 };
 use crate::runtime::budget;
-use crate::types::TaskError;
+use crate::types::{Canceller, Failure, TaskError};
 use crate::util::block_on;
 
 /// A task's result, to be awaited.
 ///
-/// The task was submitted when the handle was made, and dropping the handle cancels nothing. If the
-/// task then fails other than by a cancel, that is logged.
+/// The task was submitted when the handle was made, and dropping the handle cancels nothing unless
+/// [that was chosen](crate::TaskOptions::cancel_on_drop). If the task then fails other than by a
+/// cancel, that is logged.
 ///
 /// # Cancel safety
 ///
@@ -117,6 +119,7 @@ impl<T> TaskHandle<T> {
     /// Waits for the result, and leaves a value unread, so that a method's `Err` is logged.
     pub(crate) async fn succeeded(mut self) -> Result<(), TaskError> {
         poll_fn(|cx| poll_end(&self.task, self.caller.take(), &mut self.held_back, cx)).await;
+        self.task.state().set_guarded(false);
         if self.task.load().has_succeeded() { Ok(()) } else { self.take().map(drop) }
     }
 
@@ -214,6 +217,10 @@ impl<T> Drop for TaskHandle<T> {
 }
 
 fn release(task: &RawTask, is_spent: bool) {
+    if !is_spent && task.load().is_guarded() {
+        let by = Canceller::Guard { task: CurrentTask::with(|task| task.id()) };
+        cancel_raw(task, &Failure::cancel(by, None), true, false);
+    }
     let before = task.state().release_handle();
     if before.has_ended() && !is_spent {
         end::nobody_looks(task);

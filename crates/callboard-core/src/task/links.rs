@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::effects::Effects;
 use super::trace::Trace;
 use super::tree::Children;
+use super::values::Values;
 use super::waits::Wait;
 use super::waits::probe::Counted;
 use super::{RawTask, Scope, TaskRef};
@@ -62,6 +63,7 @@ pub(super) struct Extras {
     pub(super) trace: Option<Arc<Trace>>,
     pub(super) stamp: Option<Stamp>,
     pub(super) scope: Option<Arc<Scope>>,
+    pub(super) values: Values,
     // `limits`
     pub(super) tokens: Vec<CancellationToken>,
     // `run`

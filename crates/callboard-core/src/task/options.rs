@@ -9,6 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::TaskHandle;
 use super::links::Links;
 use super::spawn::{spawn_async, spawn_sync};
+use super::values::Values;
+use crate::types::Priority;
 use crate::util::fits_a_timer;
 
 /// Options for a task, or through [`ActorRef::with`](crate::ActorRef::with), for actor calls.
@@ -31,6 +33,9 @@ pub struct TaskOptions {
     tokens: Vec<CancellationToken>,
     detached: bool,
     cancel_children: bool,
+    cancel_on_drop: bool,
+    priority: Option<Priority>,
+    values: Values,
     #[cfg(feature = "wire")]
     gate: Option<Arc<dyn super::remote::Gate>>,
 }
@@ -74,6 +79,26 @@ impl TaskOptions {
     /// When the task ends, cancels whatever it has left running.
     pub fn cancel_children_on_exit(self) -> Self {
         Self { cancel_children: true, ..self }
+    }
+
+    /// Dropping the task's handle before it gives its result cancels the task recursively.
+    ///
+    /// On a reference, this makes `tokio::time::timeout`, `select!` and `try_join_all` leave no call
+    /// running. A call whose handle is dropped at once is then cancelled at once, but the calls of
+    /// timers, watches and subscriptions are not.
+    pub fn cancel_on_drop(self) -> Self {
+        Self { cancel_on_drop: true, ..self }
+    }
+
+    /// The call's [`Priority`], in place of its method's. Its children do not inherit it, and a task
+    /// that is no call waits in no queue.
+    pub fn priority(self, priority: Priority) -> Self {
+        Self { priority: Some(priority), ..self }
+    }
+
+    /// A value that the task and its descendants can [`get`](crate::context::get) by its type.
+    pub fn context<T: Clone + Send + Sync + 'static>(self, value: T) -> Self {
+        Self { values: Values::of(value).or(&self.values), ..self }
     }
 
     /// [`spawn_task`](crate::spawn_task) with these options.
@@ -126,6 +151,19 @@ impl TaskOptions {
         !self.tokens.is_empty()
     }
 
+    #[inline]
+    pub(crate) fn chosen_priority(&self) -> Option<Priority> {
+        self.priority
+    }
+
+    pub(super) fn cancels_on_drop(&self) -> bool {
+        self.cancel_on_drop
+    }
+
+    pub(super) fn values(&self) -> &Values {
+        &self.values
+    }
+
     pub(super) fn given_name(&self) -> Option<&str> {
         self.name.as_deref()
     }
@@ -145,6 +183,9 @@ impl TaskOptions {
             tokens: self.tokens,
             detached: self.detached || earlier.detached,
             cancel_children: self.cancel_children || earlier.cancel_children,
+            cancel_on_drop: self.cancel_on_drop || earlier.cancel_on_drop,
+            priority: self.priority.or(earlier.priority),
+            values: self.values.or(&earlier.values),
             #[cfg(feature = "wire")]
             gate: self.gate.or_else(|| earlier.gate.clone()),
         }

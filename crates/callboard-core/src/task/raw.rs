@@ -194,7 +194,14 @@ impl Task<dyn Body> {
             (true, false) => TaskState::Finished,
             (true, true) if state.is_cancelled() => TaskState::Cancelled,
             (true, true) => TaskState::Failed,
-            (false, true) if self.failure().kind() == TaskErrorKind::Panicked => TaskState::Running,
+            (false, true)
+                if matches!(
+                    self.failure().kind(),
+                    TaskErrorKind::Panicked | TaskErrorKind::ReturnedErr
+                ) =>
+            {
+                TaskState::Running
+            }
             (false, true) => TaskState::Cancelling,
             // A task that has been sent to another node may still be waiting there.
             #[cfg(feature = "wire")]

@@ -9,7 +9,9 @@ use super::current::Code;
 use super::discard::log_destructor;
 use super::state::{Eviction, Stop};
 use super::waits::probe;
-use super::{Body, CurrentTask, Outcome, RawTask, Traits, cancel, effects, end, limits, shield};
+use super::{
+    Body, CurrentTask, Outcome, RawTask, Traits, cancel, effects, end, limits, shield, trace,
+};
 use crate::types::Failure;
 use crate::util::{BoxFuture, OneLine, Panic};
 
@@ -218,6 +220,7 @@ fn let_go(task: &RawTask, is_undone: bool) -> bool {
         if task.body().traits().keeps_input {
             task.body().withdraw();
         }
+        trace::note_err(task);
         effects::run(task, !is_undone);
         if is_undone && effects::has_cleanups_due(task) {
             return false;

@@ -7,7 +7,7 @@ use std::thread;
 
 use super::create::{NewTask, announce};
 use super::links::CancelState;
-use super::state::{Eviction, Stop};
+use super::state::Eviction;
 use super::{
     Body, BodyFuture, CurrentTask, Outcome, Payload, RawTask, Run, Step, TaskHandle, TaskOptions,
     Traits, cancel, end, erase, limits,
@@ -123,9 +123,7 @@ pub(crate) fn spawn_fallible<T: Send + 'static>(
             Ok(value) => return value,
             Err(error) => error,
         };
-        let failure = Failure::caused_by(error.kind(), error.to_string(), error);
-        CurrentTask::with(|task| end::record_failure(task, Stop::Fail, &failure));
-        // A failing body is dropped at its next await.
+        end::fail_current(&Failure::caused_by(error.kind(), error.to_string(), error));
         pending().await
     })
 }

@@ -54,8 +54,10 @@ const NO_TIMER: u64 = 1 << 22;
 const LIMITED: u64 = 1 << 23;
 const TIMED: u64 = 1 << 24;
 const PROBED: u64 = 1 << 25;
+const VALUES: u64 = 1 << 26;
+const GUARDED: u64 = 1 << 27;
 /// One handle or `TaskRef`. While any exists, the task stays in the tree.
-const REF: u64 = 1 << 26;
+const REF: u64 = 1 << 28;
 
 /// The word at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,6 +124,10 @@ impl Snapshot {
         pub(super) is_timed: TIMED,
         /// It has seemed to be in a deadlock.
         pub(super) is_probed: PROBED,
+        /// It has request context to hand down.
+        pub(super) has_values: VALUES,
+        /// Dropping its handle unread cancels it.
+        pub(super) is_guarded: GUARDED,
     }
 
     #[inline]
@@ -186,6 +192,14 @@ impl Initial {
     /// A call from another node may have `inherited` a deadline there.
     pub(super) fn with_deadline(self, has_own: bool, inherited: bool) -> Self {
         self.with(has_own || inherited, LIMITED | TIMED).with(has_own, DEADLINE | NO_TIMER)
+    }
+
+    pub(super) fn with_values(self, has_any: bool) -> Self {
+        self.with(has_any, VALUES)
+    }
+
+    pub(super) fn with_guard(self, is_guarded: bool) -> Self {
+        self.with(is_guarded, GUARDED)
     }
 
     pub(super) fn with_extras(self, has_any: bool) -> Self {
@@ -378,6 +392,18 @@ impl StateWord {
 
     pub(super) fn shield(&self) {
         self.set(SHIELDED);
+    }
+
+    pub(super) fn note_values(&self) {
+        self.ensure(VALUES);
+    }
+
+    pub(super) fn set_guarded(&self, is_guarded: bool) {
+        if is_guarded {
+            self.set(GUARDED);
+        } else if self.load().is_guarded() {
+            self.0.fetch_and(!GUARDED, AcqRel);
+        }
     }
 
     pub(super) fn note_probed(&self) {

@@ -146,6 +146,7 @@ pub(crate) fn outcome(error: Option<TaskErrorKind>) -> &'static str {
         Some(TaskErrorKind::MailboxFull) => "mailbox_full",
         Some(TaskErrorKind::Deadlock) => "deadlock",
         Some(TaskErrorKind::BadMessage) => "bad_message",
+        Some(TaskErrorKind::ReturnedErr) => "returned_err",
         Some(TaskErrorKind::DependencyFailed) => "dependency_failed",
         Some(TaskErrorKind::Shutdown) => "shutdown",
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use super::{Name, TaskId};
-use crate::util::Panic;
+use crate::util::{BoxError, Panic};
 
 /// The kinds of [`TaskError`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +32,8 @@ pub enum TaskErrorKind {
     /// A call between nodes could not be carried: its method is unknown there, or its arguments or
     /// result are too large, or could not be written or read.
     BadMessage,
+    /// A stream's method returned an `Err`, which is the [`Error::source`].
+    ReturnedErr,
 }
 
 impl TaskErrorKind {
@@ -46,6 +48,7 @@ impl TaskErrorKind {
             Self::DeadlineExceeded => "exceeded its deadline",
             Self::Panicked => "panicked",
             Self::ActorDied | Self::Shutdown | Self::BadMessage => "failed",
+            Self::ReturnedErr => "returned an error",
             Self::MailboxFull => "was refused",
             Self::Deadlock => "was in a deadlock",
             Self::DependencyFailed => "lost its dependency",
@@ -176,10 +179,10 @@ impl Failure {
     pub(crate) fn caused_by(
         kind: TaskErrorKind,
         detail: String,
-        source: impl Error + Send + Sync + 'static,
+        source: impl Into<BoxError>,
     ) -> Arc<Self> {
         let failure = Self::by(Canceller::System, kind, Some(detail.into()));
-        Arc::new(Self { source: Some(Arc::new(source)), ..failure })
+        Arc::new(Self { source: Some(source.into().into()), ..failure })
     }
 
     /// Lets a missed deadline name the first obstacle among those of the tasks that it ends.

@@ -5,6 +5,7 @@ mod error;
 mod exit;
 mod id;
 mod info;
+mod priority;
 mod spec;
 mod state;
 
@@ -13,7 +14,8 @@ pub use error::{Canceller, TaskError, TaskErrorKind};
 pub use exit::{Cause, ExitReason};
 pub use id::{ActorId, ParseActorIdError, ParseTaskIdError, TaskId};
 pub use info::{ActorInfo, TaskInfo};
-pub use spec::{Access, Hook, HookResult, InspectErr, Kind, Lane, Method, Spec, State, hook};
+pub use priority::Priority;
+pub use spec::{Access, Ending, Group, Hook, InspectErr, Kind, Method, Spec, State, hook};
 pub use state::{ActorState, TaskState};
 
 pub(crate) use ended::{Times, outcome};

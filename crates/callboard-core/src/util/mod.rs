@@ -8,6 +8,10 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{
+    AtomicBool,
+    Ordering::{Acquire, Release},
+};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -71,9 +75,11 @@ pub(crate) async fn maybe<F: Future>(future: Option<F>) -> F::Output {
 /// Blocks this thread on a future that needs no runtime. Panics in async code.
 #[track_caller]
 pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
-    struct Unpark(Thread);
+    /// The flag keeps a wake-up whose token has gone to blocking code inside the future.
+    struct Unpark(Thread, AtomicBool);
     impl Wake for Unpark {
         fn wake(self: Arc<Self>) {
+            self.1.store(true, Release);
             self.0.unpark();
         }
     }
@@ -82,13 +88,16 @@ pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     let (_, closed) = tokio::sync::oneshot::channel::<()>();
     let _ = closed.blocking_recv();
 
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let unpark = Arc::new(Unpark(thread::current(), AtomicBool::new(false)));
+    let waker = Waker::from(unpark.clone());
     let mut future = pin!(future);
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;
         }
-        thread::park();
+        while !unpark.1.swap(false, Acquire) {
+            thread::park();
+        }
     }
 }
 

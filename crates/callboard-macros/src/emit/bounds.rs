@@ -6,15 +6,20 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{Generics, Type, TypeParam, TypeParamBound, parse_quote};
 
-use crate::parse::{Actor, Call, each_impl_trait};
+use crate::parse::{Actor, Call, Kind, Role, each_impl_trait};
 use crate::tokens::identifiers;
 
 pub(super) fn of_actor(actor: &Actor) -> Generics {
-    let mut generics = with_sendable_parameters(&actor.generics);
-    if actor.generics.type_params().next().is_some() {
+    let (krate, is_local) = (&actor.settings.krate, actor.settings.local.is_some());
+    let send = (!is_local).then(|| quote!(::core::marker::Send+));
+    let mut generics = with_parameters(&actor.generics, &quote!(#send 'static));
+    if actor.generics.type_params().next().is_some() && !is_local {
         // `Sync` is asked of the state and not of its parameters, which may be inside a `Mutex`.
         let sync = actor.first_parallel_call().map(|_| quote!(+ ::core::marker::Sync));
         require(&mut generics, &actor.ty, &quote!(::core::marker::Send #sync));
+    }
+    if !actor.generics.params.is_empty() && !matches!(actor.role, Role::Primary) {
+        require(&mut generics, &actor.ty, &quote!(#krate::__private::LocalActor));
     }
     generics
 }
@@ -43,26 +48,36 @@ pub(super) fn of_call(actor: &Actor, call: &Call) -> (Generics, Vec<Type>) {
         needs.push(parse_quote!(::core::clone::Clone));
     }
     let mut types: Vec<_> = call.arguments.iter().map(|it| it.ty.clone()).collect();
-    for ty in &mut types {
+    for (ty, argument) in types.iter_mut().zip(&call.arguments).filter(|_| call.mistake.is_none()) {
         let mut nameable = true;
         each_impl_trait(ty, &mut |it| {
             nameable = false;
             it.bounds.extend(needs.iter().cloned());
             it.bounds.push(parse_quote!('static));
         });
-        if nameable && is_generic(ty) {
-            require(&mut generics, ty, &quote!(#(#needs)+*));
+        match argument.borrowed() {
+            _ if !(nameable && is_generic(ty)) => {}
+            Some(it) => {
+                let sync = (call.kind == Kind::Async).then(|| quote!(+ ::core::marker::Sync));
+                let copyable = quote!(::std::borrow::ToOwned<Owned: #(#needs)+* + 'static> #sync);
+                require(&mut generics, it.target, &copyable);
+            }
+            None => require(&mut generics, ty, &quote!(#(#needs)+*)),
         }
     }
     (generics, types)
 }
 
-fn with_sendable_parameters(original: &Generics) -> Generics {
+pub(super) fn with_sendable_parameters(original: &Generics) -> Generics {
+    with_parameters(original, &quote!(::core::marker::Send + 'static))
+}
+
+fn with_parameters(original: &Generics, needs: &TokenStream) -> Generics {
     let mut generics = original.clone();
     // Clippy objects to a parameter with bounds in two places, so all move to the `where` clause.
     generics.type_params_mut().for_each(|parameter| parameter.bounds.clear());
     for TypeParam { ident, bounds, .. } in original.type_params() {
-        require(&mut generics, ident, &quote!(::core::marker::Send + 'static + #bounds));
+        require(&mut generics, ident, &quote!(#needs + #bounds));
     }
     generics
 }

@@ -1,29 +1,24 @@
 //! One method of the reference: it moves its arguments into a closure, and submits that.
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::ext::IdentExt;
-use syn::{GenericParam, parse_quote};
+use syn::spanned::Spanned;
+use syn::{Error, GenericParam};
 
-use super::{at, bounds, carried, private, remote};
-use crate::parse::{Actor, Argument, Call, Kind};
+use super::{at, bounds, carried, descriptor, private, remote};
+use crate::parse::{Actor, Argument, Borrowed, Call, Kind, Role};
 use crate::tokens::replace_self;
 
 pub(super) fn method(actor: &Actor, call: &Call) -> TokenStream {
-    let Call { visibility, name, output, .. } = call;
-    let krate = &actor.settings.krate;
+    let Call { visibility, name, .. } = call;
     let attributes = carried(&call.attributes);
     let (generics, types) = bounds::of_call(actor, call);
     let where_clause = &generics.where_clause;
     let names = call.arguments.iter().map(|it| &it.name);
-    let handle =
-        if call.options.stream.is_some() { quote!(TaskStream) } else { quote!(TaskHandle) };
-
-    // An error in place of the body leaves the method there for its callers.
-    let body =
-        call.mistake.as_ref().map_or_else(|| body(actor, call), syn::Error::to_compile_error);
-    let method = quote_spanned! {at(name.span())=>
-        fn #name #generics(&self, #(#names: #types),*) -> #krate::#handle<#output> #where_clause {
+    let (handle, span) = (handle(&actor.settings.krate, call), at(name.span()));
+    let body = body(actor, call, &quote_spanned!(span=> ::core::ops::Deref::deref(self)));
+    let method = quote_spanned! {span=>
+        fn #name #generics(&self, #(#names: #types),*) -> #handle #where_clause {
             #body
         }
     };
@@ -31,9 +26,23 @@ pub(super) fn method(actor: &Actor, call: &Call) -> TokenStream {
     quote!(#attributes #visibility #method)
 }
 
+/// The type that a caller gets.
+pub(super) fn handle(krate: &TokenStream, call: &Call) -> TokenStream {
+    let handle =
+        if call.options.stream.is_some() { quote!(TaskStream) } else { quote!(TaskHandle) };
+    let output = &call.output;
+    quote_spanned!(at(call.name.span())=> #krate::#handle<#output>)
+}
+
+/// Submits the call to `target`, which is an `&ActorRef`. An error in its place leaves the method
+/// there for its callers.
+pub(super) fn body(actor: &Actor, call: &Call, target: &TokenStream) -> TokenStream {
+    call.mistake.as_ref().map_or_else(|| submit(actor, call, target), Error::to_compile_error)
+}
+
 /// One mistake gives one error because the checks come first, and because each bound on the
 /// result is asked of `#returned`, so that its failures share a span.
-fn body(actor: &Actor, call: &Call) -> TokenStream {
+fn submit(actor: &Actor, call: &Call, target: &TokenStream) -> TokenStream {
     let span = at(call.name.span());
     let private = private(actor, span);
     let output = &call.output;
@@ -41,27 +50,69 @@ fn body(actor: &Actor, call: &Call) -> TokenStream {
     let returned = if streams { quote!(()) } else { quote!(#output) };
 
     let retry = call.options.retry.is_some();
-    let check = if retry { "retry_argument" } else { "argument" };
-    let checks = call.arguments.iter().map(|Argument { name, .. }| {
-        let check = Ident::new(check, span);
-        quote_spanned!(at(name.span())=> #private::check::#check(&#name);)
+    let check = Ident::new(if retry { "retry_argument" } else { "argument" }, span);
+    let checks = call.arguments.iter().map(|argument| {
+        let (name, copy) = (&argument.name, copy(actor, argument));
+        quote_spanned!(at(name.span())=> #copy #private::check::#check(&#name);)
+    });
+    let is_further = !matches!(actor.role, Role::Primary);
+    let agreement = (is_further && !actor.generics.params.is_empty()).then(|| {
+        let checks = descriptor::agreement(actor);
+        quote!(const #checks;)
     });
 
-    let descriptor = descriptor(actor, call);
+    let descriptor = descriptor::of(actor, call);
     let run = run(actor, call, &returned);
     let entry = Ident::new(if retry { "call_retry" } else { "call" }, span);
     let mut submit = quote_spanned! {span=>
-        #private::#entry::<_, #returned, _>(&self.0, || &#descriptor, move |state| #run)
+        #private::#entry::<_, #returned, _>(#target, || &#descriptor, move |state| #run)
     };
     if streams {
         submit = quote_spanned!(span=> #private::stream::<#output>(move |emitter| #submit));
     }
-    let detour = actor.settings.remote.map(|_| remote::detour(actor, call, &descriptor));
+    let detour = actor.settings.remote.map(|_| remote::detour(actor, call, target, &descriptor));
     quote_spanned! {span=>
+        #agreement
         #(#checks)*
         #private::check::output::<#output>();
         #detour
         #submit
+    }
+}
+
+/// The statement that shadows a borrowed argument with its copy.
+fn copy(actor: &Actor, argument: &Argument) -> Option<TokenStream> {
+    let (Borrowed { target, is_optional }, name) = (argument.borrowed()?, &argument.name);
+    let span = at(name.span());
+    let private = private(actor, span);
+    let copy = quote_spanned!(span=> #private::check::copy::<#target, _>);
+    let copy = if is_optional {
+        quote!(::core::option::Option::map(#name, #copy))
+    } else {
+        quote!(#copy(#name))
+    };
+    Some(quote_spanned!(span=> let #name = #copy;))
+}
+
+/// The type that the call keeps an argument as.
+pub(super) fn kept_type(argument: &Argument) -> TokenStream {
+    let Some(Borrowed { target, is_optional }) = argument.borrowed() else {
+        let ty = &argument.ty;
+        return quote!(#ty);
+    };
+    let owned = quote!(<#target as ::std::borrow::ToOwned>::Owned);
+    if is_optional { quote!(::core::option::Option<#owned>) } else { owned }
+}
+
+/// The expression that passes what is kept of an argument to the method.
+pub(super) fn passed(argument: &Argument) -> TokenStream {
+    let name = &argument.name;
+    let Some(Borrowed { target, is_optional }) = argument.borrowed() else { return quote!(#name) };
+    let (span, lend) = (at(name.span()), quote!(::core::borrow::Borrow::<#target>::borrow));
+    if is_optional {
+        quote_spanned!(span=> #name.as_ref().map(#lend))
+    } else {
+        quote_spanned!(span=> #lend(&#name))
     }
 }
 
@@ -77,61 +128,40 @@ fn run(actor: &Actor, call: &Call, returned: &TokenStream) -> TokenStream {
         GenericParam::Lifetime(_) => None,
     });
     let access = if call.exclusive { quote!(exclusive) } else { quote!(shared) };
-    let names = call.arguments.iter().map(|it| &it.name);
+    let (held, arguments) = (descriptor::held(actor, span), call.arguments.iter().map(passed));
     let emitter = call.options.stream.map(|_| format_ident!("emitter", span = span));
+    let owner = if let Role::Interface(path) = &actor.role {
+        quote_spanned!(span=> <Self as #path>)
+    } else {
+        quote_spanned!(span=> Self)
+    };
     let invoke = quote_spanned! {span=>
-        Self::#name::<#(#parameters),*>(state.access().#access::<Self>(), #(#names,)* #emitter)
+        #owner::#name::<#(#parameters),*>(state.access().#access::<#held>(), #(#arguments,)* #emitter)
     };
-    if call.kind == Kind::Async {
-        quote_spanned! {span=> {
-            let mut state = state.into_loan();
-            #private::check::later::<#returned, _>(async move { #private::check::future(#invoke).await })
-        }}
-    } else {
-        quote_spanned!(span=> #private::check::now::<#returned>(#invoke))
+    let end = |value: TokenStream| match &call.ending {
+        Some(ending) => {
+            let private = super::private(actor, at(ending.span()));
+            quote_spanned!(at(ending.span())=> #private::end_stream::<#ending>(#value))
+        }
+        None => value,
+    };
+    if call.kind != Kind::Async {
+        let value = end(invoke);
+        return quote_spanned!(span=> #private::check::now::<#returned>(#value));
     }
-}
-
-/// Such as `Counter.add`.
-pub(super) fn full_name(actor: &Actor, call: &Call) -> String {
-    format!("{}.{}", actor.name.unraw(), call.name.unraw())
-}
-
-/// The constant that tells the actor how to run the call.
-fn descriptor(actor: &Actor, call: &Call) -> TokenStream {
-    let private = private(actor, Span::mixed_site());
-    let name = full_name(actor, call);
-    let kind = match call.kind {
-        Kind::Plain => quote!(Plain),
-        Kind::Async => quote!(Async),
-        Kind::Blocking => quote!(Blocking),
-    };
-    let cooperative = call.options.cooperative.is_some();
-    let shielded = call.options.shielded.is_some();
-    let retry = call.options.retry.is_some();
-    let lane = if call.exclusive || actor.first_parallel_call().is_none() {
-        quote!(None)
+    // As locals, they are dropped before the state is given back.
+    let copies: Vec<_> =
+        call.arguments.iter().filter(|it| it.borrowed().is_some()).map(|it| &it.name).collect();
+    let copies = quote_spanned!(span=> #(let #copies = #copies;)*);
+    let future = if actor.settings.local.is_some() {
+        let value = end(quote_spanned!(span=> #invoke.await));
+        quote_spanned!(span=> #private::Bound::new(async move { #copies #value }))
     } else {
-        let group = call.options.group.as_ref().map(syn::LitStr::value);
-        let index = actor.settings.groups.iter().position(|it| Some(&it.name) == group.as_ref());
-        let lane = index.map_or(0, |index| index + 1);
-        quote!(Some(#lane))
+        let value = end(quote_spanned!(span=> #private::check::future(#invoke).await));
+        quote_spanned!(span=> async move { #copies #value })
     };
-    let save = call.options.atomic.map_or(quote!(None), |atomic| {
-        let private = super::private(actor, at(atomic));
-        quote_spanned!(at(atomic)=> Some(#private::check::save::<Self>))
-    });
-    let output = if call.options.stream.is_some() { &parse_quote!(()) } else { &call.output };
-    quote! {
-        const { #private::Method {
-            name: #name,
-            kind: #private::Kind::#kind,
-            cooperative: #cooperative,
-            shielded: #shielded,
-            retry: #retry,
-            lane: ::core::option::Option::#lane,
-            save: ::core::option::Option::#save,
-            inspect_err: #private::inspect_err!(#output),
-        } }
-    }
+    quote_spanned! {span=> {
+        let mut state = state.into_loan();
+        #private::check::later::<#returned, _>(#future)
+    }}
 }

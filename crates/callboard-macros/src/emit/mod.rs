@@ -1,7 +1,10 @@
-//! Writes the reference type, its methods and the `Actor` implementation.
+//! Writes the reference type, its methods and the traits that make a type an actor.
 
 mod bounds;
 mod call;
+mod descriptor;
+mod forward;
+mod interface;
 mod reference;
 mod remote;
 mod spec;
@@ -10,42 +13,66 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::punctuated::Punctuated;
 use syn::token::Comma;
-use syn::{AttrStyle, Attribute, Meta, Path};
+use syn::{AttrStyle, Attribute, ItemImpl, Meta, Path};
 
+pub(crate) use self::interface::interface;
 use self::reference::Reference;
-use crate::parse::Actor;
+use crate::parse::{Actor, Role};
 use crate::tokens::replace_self;
 
-pub(crate) fn actor(actor: &Actor) -> TokenStream {
-    let reference = Reference::new(actor);
+/// What goes beside `block`. An interface's `block` itself gains the functions that submit its calls.
+pub(crate) fn actor(actor: &Actor, block: &mut ItemImpl) -> TokenStream {
+    let Actor { ty, settings, role, .. } = actor;
+    let (krate, reference) = (&settings.krate, Reference::new(actor));
     let (definition, reference) = (reference.definition(), reference.ty());
-    let generics = bounds::of_actor(actor);
+    let mut generics = bounds::of_actor(actor);
+    let methods = match role {
+        Role::Primary | Role::Extend => {
+            actor.calls.iter().map(|it| call::method(actor, it)).collect()
+        }
+        Role::Interface(path) => interface::implement(actor, path, block, &mut generics),
+    };
     let (parameters, _, where_clause) = generics.split_for_impl();
 
-    let Actor { ty, settings, .. } = actor;
-    let krate = &settings.krate;
-    let attributes = carried(&actor.attributes);
-    let spec = spec::items(actor);
-    let header = replace_self(quote!(impl #parameters #reference #where_clause), ty);
-    let methods = actor.calls.iter().map(|it| call::method(actor, it));
+    let traits = if matches!(role, Role::Primary) {
+        let spec = spec::items(actor);
+        let movable = settings.local.is_none().then(|| {
+            quote!(#[automatically_derived] impl #parameters #krate::Actor for #ty #where_clause {})
+        });
+        quote! {
+            #definition
+            #movable
+
+            #[automatically_derived]
+            impl #parameters #krate::__private::Callee for #ty #where_clause {
+                type Ref = #reference;
+            }
+
+            #[automatically_derived]
+            impl #parameters #krate::__private::LocalActor for #ty #where_clause {
+                #spec
+            }
+        }
+    } else if generics.params.is_empty() {
+        let checks = descriptor::agreement(actor);
+        quote!(const _: () = #checks;)
+    } else {
+        quote!()
+    };
     let remote = settings.remote.map(|span| remote::items(actor, &reference, span));
-    quote! {
-        #definition
-        #remote
-
-        #[automatically_derived]
-        impl #parameters #krate::Actor for #ty #where_clause {
-            type Ref = #reference;
-            #spec
+    let forward = settings.implements.as_ref().map(|it| forward::to_calls(actor, it, &reference));
+    let attributes = carried(&actor.attributes);
+    let header = replace_self(quote!(impl #parameters #reference #where_clause), ty);
+    // An `impl` may have parameters that only its trait uses, and those would be left unconstrained.
+    let methods = (!methods.is_empty()).then(|| {
+        quote! {
+            #attributes
+            // The docs were written for the actor, where their links are checked.
+            #[allow(rustdoc::broken_intra_doc_links)]
+            #header { #methods }
         }
-
-        #attributes
-        // The docs were written for the actor, where their links are checked.
-        #[allow(rustdoc::broken_intra_doc_links)]
-        #header {
-            #(#methods)*
-        }
-    }
+    });
+    quote!(#traits #remote #forward #methods)
 }
 
 /// A span for generated code whose errors belong at `place`. Its local names cannot meet the
@@ -57,11 +84,16 @@ fn at(place: Span) -> Span {
 /// The path of the runtime's hidden module, placed so that errors in its use appear at `span`.
 fn private(actor: &Actor, span: Span) -> TokenStream {
     let krate = &actor.settings.krate;
+    placed(quote!(#krate::__private), span)
+}
+
+/// The same tokens, whose errors appear at `span`.
+fn placed(tokens: TokenStream, span: Span) -> TokenStream {
     let place = |mut token: TokenTree| {
         token.set_span(token.span().located_at(span));
         token
     };
-    quote!(#krate::__private).into_iter().map(place).collect()
+    tokens.into_iter().map(place).collect()
 }
 
 /// The attributes of a method or block that also hold for its twin on the reference.

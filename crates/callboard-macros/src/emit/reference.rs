@@ -7,9 +7,9 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{ConstParam, GenericParam};
+use syn::{ConstParam, GenericParam, Type};
 
-use crate::parse::Actor;
+use crate::parse::{Actor, Role};
 use crate::tokens::identifiers;
 
 pub(super) struct Reference<'a> {
@@ -44,9 +44,18 @@ impl<'a> Reference<'a> {
 
     /// The type of a reference to this actor.
     pub(super) fn ty(&self) -> TokenStream {
-        let Self { name, actor: Actor { ty, .. }, .. } = self;
+        let Self { name, actor: Actor { ty, role, .. }, .. } = self;
         let arguments = self.parameters.iter().map(|(name, _)| name);
-        quote!(#name<#(#arguments,)* #ty>)
+        // A further block finds it by the path that it finds the actor by.
+        let module = match ty {
+            Type::Path(it) if !matches!(role, Role::Primary) => {
+                let modules = it.path.segments.iter().take(it.path.segments.len() - 1);
+                let root = it.path.leading_colon;
+                quote!(#root #(#modules::)*)
+            }
+            _ => quote!(),
+        };
+        quote!(#module #name<#(#arguments,)* #ty>)
     }
 
     pub(super) fn definition(&self) -> TokenStream {
@@ -66,6 +75,7 @@ impl<'a> Reference<'a> {
         let this = quote!(#name<#(#arguments,)* #state>);
         let types = self.parameters.iter().filter(|(_, it)| it.is_none()).map(|(name, _)| name);
         let marker = quote!(::core::marker::PhantomData);
+        let standard = standard_traits(&declared, &this, &inner);
 
         let docs = format!(
             "A reference to a running `{}` actor.\n\n\
@@ -87,47 +97,67 @@ impl<'a> Reference<'a> {
             }
 
             #[automatically_derived]
-            impl<#declared> ::core::ops::Deref for #this {
-                type Target = #inner;
+            impl<#declared> #krate::__private::Reference for #this {
+                type Actor = #state;
 
-                #[inline]
-                fn deref(&self) -> &#inner {
+                fn actor_ref(&self) -> &#inner {
                     &self.0
                 }
             }
 
-            #[automatically_derived]
-            impl<#declared> ::core::clone::Clone for #this {
-                #[inline]
-                fn clone(&self) -> Self {
-                    Self(::core::clone::Clone::clone(&self.0), #marker)
-                }
+            #standard
+        }
+    }
+}
+
+/// For a reference type `this`, whose fields are its `inner` reference and a marker.
+pub(super) fn standard_traits(
+    declared: &TokenStream,
+    this: &TokenStream,
+    inner: &TokenStream,
+) -> TokenStream {
+    quote_spanned! {Span::mixed_site()=>
+        #[automatically_derived]
+        impl<#declared> ::core::ops::Deref for #this {
+            type Target = #inner;
+
+            #[inline]
+            fn deref(&self) -> &#inner {
+                &self.0
             }
+        }
 
-            #[automatically_derived]
-            impl<#declared> ::core::fmt::Debug for #this {
-                fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-                    ::core::fmt::Debug::fmt(&self.0, f)
-                }
+        #[automatically_derived]
+        impl<#declared> ::core::clone::Clone for #this {
+            #[inline]
+            fn clone(&self) -> Self {
+                Self(::core::clone::Clone::clone(&self.0), ::core::marker::PhantomData)
             }
+        }
 
-            #[automatically_derived]
-            impl<#declared> ::core::cmp::PartialEq for #this {
-                #[inline]
-                fn eq(&self, other: &Self) -> ::core::primitive::bool {
-                    self.0 == other.0
-                }
+        #[automatically_derived]
+        impl<#declared> ::core::fmt::Debug for #this {
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                ::core::fmt::Debug::fmt(&self.0, f)
             }
+        }
 
-            #[automatically_derived]
-            impl<#declared> ::core::cmp::Eq for #this {}
+        #[automatically_derived]
+        impl<#declared> ::core::cmp::PartialEq for #this {
+            #[inline]
+            fn eq(&self, other: &Self) -> ::core::primitive::bool {
+                self.0 == other.0
+            }
+        }
 
-            #[automatically_derived]
-            impl<#declared> ::core::hash::Hash for #this {
-                #[inline]
-                fn hash<__H: ::core::hash::Hasher>(&self, hasher: &mut __H) {
-                    ::core::hash::Hash::hash(&self.0, hasher);
-                }
+        #[automatically_derived]
+        impl<#declared> ::core::cmp::Eq for #this {}
+
+        #[automatically_derived]
+        impl<#declared> ::core::hash::Hash for #this {
+            #[inline]
+            fn hash<__H: ::core::hash::Hasher>(&self, hasher: &mut __H) {
+                ::core::hash::Hash::hash(&self.0, hasher);
             }
         }
     }

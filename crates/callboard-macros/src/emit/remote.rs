@@ -3,23 +3,29 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 
-use super::call::full_name;
+use super::call::{kept_type, passed};
+use super::descriptor::full_name;
 use super::{at, private};
-use crate::parse::{Actor, Call};
+use crate::parse::{Actor, Call, Role};
 use crate::tokens::replace_self;
 
 /// The statement that sends the call away if the actor is on another node.
-pub(super) fn detour(actor: &Actor, call: &Call, descriptor: &TokenStream) -> TokenStream {
+pub(super) fn detour(
+    actor: &Actor,
+    call: &Call,
+    target: &TokenStream,
+    descriptor: &TokenStream,
+) -> TokenStream {
     let span = at(call.name.span());
     let private = private(actor, span);
     let output = &call.output;
     let names = call.arguments.iter().map(|it| &it.name);
     quote_spanned! {span=>
         #private::if_cluster!({
-            if let ::core::option::Option::Some(wire) = #private::cluster::wire(&self.0) {
+            if let ::core::option::Option::Some(wire) = #private::cluster::wire(#target) {
                 let arguments = (#(#names,)*);
                 return #private::cluster::call::<_, #output>(
-                    &self.0, wire, &#descriptor, &arguments,
+                    #target, wire, &#descriptor, &arguments,
                 );
             }
         } else {});
@@ -34,12 +40,26 @@ pub(super) fn items(actor: &Actor, reference: &TokenStream, remote: Span) -> Tok
     let endpoints = calls.map(|call| endpoint(actor, call));
     let message = "`remote` needs the feature `cluster`: add it to `callboard` in Cargo.toml";
     let missing = syn::Error::new(remote, message).into_compile_error();
+    let endpoints = quote!(&[#(#endpoints),*]);
+    if !matches!(actor.role, Role::Primary) {
+        return quote! {
+            #private::if_cluster! {{
+                #cluster::inventory::submit! {
+                    #cluster::Further { actor: ::core::any::TypeId::of::<#ty>, endpoints: #endpoints }
+                }
+            } else {}}
+        };
+    }
     quote_spanned! {Span::mixed_site()=>
         #private::if_cluster! {{
             #[automatically_derived]
             #[allow(deprecated)]
             impl #cluster::RemoteActor for #ty {
-                const __ENDPOINTS: &'static [#cluster::Endpoint] = &[#(#endpoints),*];
+                fn __endpoints() -> &'static [#cluster::Endpoint] {
+                    static ALL: ::std::sync::OnceLock<::std::vec::Vec<#cluster::Endpoint>> =
+                        ::std::sync::OnceLock::new();
+                    ALL.get_or_init(|| #cluster::Further::after::<Self>(#endpoints))
+                }
             }
 
             #[automatically_derived]
@@ -71,13 +91,13 @@ fn endpoint(actor: &Actor, call: &Call) -> TokenStream {
     let span = at(name.span());
     let (private, full_name) = (private(actor, span), full_name(actor, call));
     let names: Vec<_> = call.arguments.iter().map(|it| &it.name).collect();
-    let types = call.arguments.iter().map(|it| &it.ty);
+    let (types, passed) = (call.arguments.iter().map(kept_type), call.arguments.iter().map(passed));
     let endpoint = quote_spanned! {span=>
         #private::cluster::Endpoint {
             name: #full_name,
             serve: |call| {
                 call.accept::<Self, (#(#types,)*), #output>(|actor, (#(#names,)*)| {
-                    actor.#name(#(#names),*)
+                    actor.#name(#(#passed),*)
                 })
             },
         }

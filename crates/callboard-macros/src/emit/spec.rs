@@ -1,4 +1,4 @@
-//! The hidden items of `impl Actor`: the limits, the hooks, and how the state is held.
+//! The hidden items of `impl LocalActor`: the limits, the hooks, and how the state is held.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
@@ -6,35 +6,40 @@ use syn::Expr;
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
+use super::descriptor::{held, reach};
 use super::{at, private};
 use crate::parse::{Actor, Hook, Kind, ZERO_LIMIT};
-
-const DEFAULT_LIMIT: usize = 1000;
-/// Each blocking call takes a thread from a pool that the whole runtime shares.
-const DEFAULT_BLOCKING_LIMIT: usize = 32;
 
 pub(super) fn items(actor: &Actor) -> TokenStream {
     let private = private(actor, Span::mixed_site());
     let name = actor.name.unraw().to_string();
-    let lanes = lanes(actor);
-    let groups = actor.settings.groups.iter().map(|group| &group.name);
+    let blocks = actor.calls.iter().any(|call| call.kind == Kind::Blocking && !call.exclusive);
+    let default = blocks.then(|| quote!(#private::Spec::BLOCKING_LIMIT));
+    let limit = actor.settings.max_concurrency.as_ref().map(checked).or(default);
+    let limit = limit.map_or(quote!(None), |limit| quote!(Some(#limit)));
+    let names = actor.settings.groups.iter().map(|group| &group.name);
+    let limits = actor.settings.groups.iter().map(|group| checked(&group.limit));
+    let (overlaps, reach) = (actor.first_parallel_call().is_some(), reach(actor));
     let on_start = hook(actor, actor.on_start.as_ref(), &quote!());
     let reason = format_ident!("reason", span = Span::mixed_site());
     let on_stop = hook(actor, actor.on_stop.as_ref(), &quote!(#reason));
 
-    let state = if let Some(call) = actor.first_parallel_call() {
-        quote_spanned!(at(call.receiver)=> sync_state(self))
-    } else {
-        quote_spanned!(at(actor.name.span())=> local_state(self))
-    };
+    let span = at(actor.name.span());
+    let this = quote_spanned!(span=> self);
+    let state =
+        if actor.settings.local.is_some() { quote!(#private::Bound::new(#this)) } else { this };
+    let state = quote_spanned!(span=> state(#state));
     quote_spanned! {Span::mixed_site()=>
         const __SPEC: &'static #private::Spec = &#private::Spec {
             name: #name,
-            lanes: #lanes,
-            groups: &[#(#groups),*],
+            limit: ::core::option::Option::#limit,
+            groups: &[#(#private::Group { name: #names, limit: #limits }),*],
+            overlaps: #overlaps,
             on_start: #on_start,
             on_stop: #on_stop,
         };
+
+        const __REACH: ::core::primitive::u8 = #reach;
 
         fn __into_state(self) -> #private::State {
             #private::check::#state
@@ -42,31 +47,12 @@ pub(super) fn items(actor: &Actor) -> TokenStream {
     }
 }
 
-fn lanes(actor: &Actor) -> TokenStream {
-    let checked = |limit: &Expr| {
-        quote_spanned!(at(limit.span())=> const {
-            let limit: ::core::primitive::usize = #limit;
-            ::core::assert!(limit > 0, #ZERO_LIMIT);
-            limit
-        })
-    };
-    let blocks = actor.calls.iter().any(|call| call.kind == Kind::Blocking && !call.exclusive);
-    let default = if blocks { DEFAULT_BLOCKING_LIMIT } else { DEFAULT_LIMIT };
-    let first = actor.settings.max_concurrency.as_ref().map_or_else(|| quote!(#default), checked);
-    let names = actor.settings.groups.iter().map(|group| &group.name);
-    let limits = actor.settings.groups.iter().map(|group| checked(&group.limit));
-
-    if actor.first_parallel_call().is_none() {
-        // No call overlaps another. The limits are still checked, and their constants used.
-        return quote!({ let _ = [#first, #(#limits),*]; &[] });
-    }
-    let private = private(actor, Span::mixed_site());
-    quote! {
-        &[
-            #private::Lane { name: "", limit: #first },
-            #(#private::Lane { name: #names, limit: #limits },)*
-        ]
-    }
+fn checked(limit: &Expr) -> TokenStream {
+    quote_spanned!(at(limit.span())=> const {
+        let limit: ::core::primitive::usize = #limit;
+        ::core::assert!(limit > 0, #ZERO_LIMIT);
+        limit
+    })
 }
 
 /// `parameter` is what the runtime passes after the state.
@@ -79,10 +65,16 @@ fn hook(actor: &Actor, hook: Option<&Hook>, parameter: &TokenStream) -> TokenStr
     let reason = reason.map(|place| format_ident!("reason", span = at(place)));
     let invoke = quote_spanned!(span=> Self::#name(state, #reason));
     let future = if *is_async { invoke } else { quote_spanned!(span=> async move { #invoke }) };
+    let held = held(actor, span);
+    let sendable = if actor.settings.local.is_some() {
+        quote_spanned!(span=> #private::Bound::new)
+    } else {
+        quote_spanned!(span=> #private::check::future)
+    };
     quote_spanned! {span=>
         ::core::option::Option::Some(|state, #parameter| {
-            let state = state.exclusive::<Self>();
-            #private::hook(#private::check::future(#future))
+            let state = state.exclusive::<#held>();
+            #private::hook(#sendable(#future))
         })
     }
 }

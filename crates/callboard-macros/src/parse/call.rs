@@ -1,15 +1,14 @@
 //! A method that callers reach through the reference, and the rules that it must keep.
 
 use proc_macro2::Span;
-use quote::format_ident;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Block, Error, FnArg, Generics, Ident, ImplItemFn, Pat, PatType, Receiver, Result,
-    ReturnType, Safety, Signature, Type, Visibility, parse_quote,
+    Attribute, Block, Error, Generics, Ident, ImplItemFn, Receiver, Result, ReturnType, Safety,
+    Signature, Type, Visibility, parse_quote,
 };
 
 use super::options::Options;
-use super::{Settings, risk, types};
+use super::{Actor, Argument, Role, Settings, risk, types};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -32,13 +31,10 @@ pub(crate) struct Call {
     pub(crate) arguments: Vec<Argument>,
     /// What the caller gets: the return type, or a stream's item.
     pub(crate) output: Type,
+    /// What a stream's method returns, if that is not `()`.
+    pub(crate) ending: Option<Type>,
     /// The first rule that the method breaks.
     pub(crate) mistake: Option<Error>,
-}
-
-pub(crate) struct Argument {
-    pub(crate) name: Ident,
-    pub(crate) ty: Type,
 }
 
 impl Call {
@@ -46,16 +42,35 @@ impl Call {
         method: &ImplItemFn,
         receiver: &Receiver,
         markers: &[Attribute],
-        settings: &Settings,
+        actor: &Actor,
     ) -> Self {
-        let signature = &method.sig;
+        let mut call = Self::declared(&method.attrs, &method.sig, receiver, markers);
+        call.visibility = method.vis.clone();
+        let settings = &actor.settings;
+        let checked = (call.mistake.take().map_or(Ok(()), Err))
+            .and(call.check_options())
+            .and(call.check_group(actor))
+            .and(call.check_block(settings))
+            .and(settings.remote.map_or(Ok(()), |_| call.check_remote()))
+            .and(call.check_atomic_output())
+            .and_then(|()| call.check_risk(&method.block, settings));
+        Self { mistake: checked.err(), ..call }
+    }
+
+    /// Reads a method, and checks what its caller sees of it.
+    pub(super) fn declared(
+        attributes: &[Attribute],
+        signature: &Signature,
+        receiver: &Receiver,
+        markers: &[Attribute],
+    ) -> Self {
         let mut options = Options::default();
         let parsed = markers.iter().try_for_each(|marker| options.add(marker));
         let exclusive = types::is_exclusive(receiver);
 
         let mut call = Self {
-            attributes: method.attrs.clone(),
-            visibility: method.vis.clone(),
+            attributes: attributes.to_vec(),
+            visibility: parse_quote!(pub),
             name: signature.ident.clone(),
             generics: signature.generics.clone(),
             kind: match (signature.asyncness, options.blocking) {
@@ -67,32 +82,25 @@ impl Call {
             // After a mistake, `true` asks the least of the state.
             exclusive: *exclusive.as_ref().unwrap_or(&true),
             receiver: receiver.self_token.span,
-            arguments: arguments(signature),
+            arguments: Argument::all(signature),
             output: match &signature.output {
                 ReturnType::Default => parse_quote!(()),
                 ReturnType::Type(_, ty) => (**ty).clone(),
             },
+            ending: None,
             mistake: None,
         };
         let streams = call.take_emitter();
-        call.mistake = parsed
-            .and(exclusive)
-            .and(call.check_options())
-            .and(streams)
-            .and(call.check_group(settings))
-            .and(check_safety(signature))
-            .and(call.check_types())
-            .and(settings.remote.map_or(Ok(()), |_| call.check_remote()))
-            .and(call.check_atomic_output())
-            .and_then(|()| call.check_risk(&method.block, settings))
-            .err();
+        let checked = parsed.and(exclusive).and(streams).and(check_safety(signature));
+        call.mistake = checked.and(call.check_types()).err();
         call
     }
 
     /// Turns the last argument of a streaming method into its output.
     fn take_emitter(&mut self) -> Result<()> {
         let Some(stream) = self.options.stream else { return Ok(()) };
-        let Some(item) = self.arguments.last().and_then(|last| types::emitted(&last.ty)).cloned()
+        let Some(item) =
+            self.arguments.last().and_then(|last| types::argument_of(&last.ty, "Emitter")).cloned()
         else {
             let message = "a stream needs somewhere to send its items: \
                            end the arguments with `out: Emitter<Item>`";
@@ -100,17 +108,41 @@ impl Call {
         };
         self.arguments.pop();
         let returned = std::mem::replace(&mut self.output, item);
-        if matches!(types::bare(&returned), Type::Tuple(tuple) if tuple.elems.is_empty()) {
-            return Ok(());
+        let is_unit = matches!(types::bare(&returned), Type::Tuple(it) if it.elems.is_empty());
+        self.ending = Some(returned).filter(|_| !is_unit);
+        Ok(())
+    }
+
+    /// Whether the state is seen by other calls, and so perhaps other threads, while this one runs.
+    pub(crate) fn is_parallel(&self) -> bool {
+        !self.exclusive && (self.kind != Kind::Plain || self.options.snapshot.is_some())
+    }
+
+    fn check_block(&self, settings: &Settings) -> Result<()> {
+        if let Some(blocking) = settings.local.and(self.options.blocking) {
+            let message = "a local actor's state cannot go to a blocking thread: remove `blocking`, \
+                           and start the actor with `spawn_on_thread`, where a method may block";
+            return Err(Error::new(blocking, message));
         }
-        let message = "a stream's caller gets only its items: \
-                       remove the return type, and send errors as items";
-        Err(Error::new_spanned(returned, message))
+        if let Some(stream) = settings.implements.as_ref().and(self.options.stream) {
+            let message = "a trait's `async fn` gives one value: \
+                           move this method to a block under `#[actor(extend)]`";
+            return Err(Error::new(stream, message));
+        }
+        Ok(())
     }
 
     fn check_options(&self) -> Result<()> {
         let Options {
-            atomic, blocking, cooperative, interruptible, shielded, retry, stream, ..
+            atomic,
+            blocking,
+            cooperative,
+            interruptible,
+            shielded,
+            retry,
+            snapshot,
+            stream,
+            ..
         } = self.options;
         let conflicts = [
             (
@@ -131,6 +163,14 @@ impl Call {
                 "a stream must be able to wait for its reader: write `async fn`, or add `blocking`",
             ),
             (stream.and(retry), "a stream that ran again would repeat its items: remove `retry`"),
+            (
+                snapshot.filter(|_| self.exclusive),
+                "a `snapshot` call only reads: write `&self`, or remove `snapshot`",
+            ),
+            (
+                snapshot.filter(|_| self.options.group.is_some()),
+                "`snapshot` calls have a line of their own: remove `group` or `snapshot`",
+            ),
             (
                 atomic.filter(|_| !self.exclusive),
                 "only a `&mut self` method has changes to put back: \
@@ -183,15 +223,18 @@ impl Call {
         }
     }
 
-    fn check_group(&self, settings: &Settings) -> Result<()> {
+    fn check_group(&self, Actor { settings, role, .. }: &Actor) -> Result<()> {
         let Some(group) = &self.options.group else { return Ok(()) };
         let name = group.value();
         let message = if self.exclusive {
             "a `&mut self` call runs alone, so it is in no group: \
              write `&self`, or remove `group`"
                 .to_owned()
-        } else if settings.complete && settings.groups.iter().all(|it| it.name != name) {
-            format!("no group has this name: declare it with `#[actor(group({name} = 8))]`")
+        } else if matches!(role, Role::Primary)
+            && settings.complete
+            && settings.groups.iter().all(|it| it.name != name)
+        {
+            unknown_group(&name)
         } else {
             return Ok(());
         };
@@ -220,12 +263,7 @@ impl Call {
     }
 
     fn check_types(&mut self) -> Result<()> {
-        if let Some(borrow) = self.arguments.iter().find_map(|it| types::find_borrow(&it.ty)) {
-            let message = "a call can outlive its caller, so an argument cannot borrow: \
-                           take an owned type, such as `String`, `Vec<T>` or `Arc<T>`, \
-                           or move this method to an `impl` block without `#[actor]`";
-            return Err(Error::new_spanned(borrow, message));
-        }
+        self.arguments.iter().try_for_each(Argument::check)?;
         if let Some(borrow) = types::find_borrow(&self.output) {
             let message = "a result leaves the actor, so it cannot borrow: \
                            return an owned type, such as a clone or an `Arc<T>`, \
@@ -249,35 +287,13 @@ impl Call {
     }
 }
 
+pub(crate) fn unknown_group(name: &str) -> String {
+    format!("no group has this name: declare it with `#[actor(group({name} = 8))]`")
+}
+
 pub(super) fn check_safety(signature: &Signature) -> Result<()> {
     let Safety::Unsafe(keyword) = signature.safety else { return Ok(()) };
     let message = "the actor runs this method later, when no caller can vouch for it: \
                    make it safe, or move it to an `impl` block without `#[actor]`";
     Err(Error::new(keyword.span, message))
-}
-
-fn is_plain_name(name: &str) -> bool {
-    !name.starts_with('_') && !name.contains(char::is_uppercase)
-}
-
-fn arguments(signature: &Signature) -> Vec<Argument> {
-    let typed = signature.inputs.iter().filter_map(|input| match input {
-        FnArg::Typed(PatType { pat, ty, .. }) => Some((pat, ty)),
-        FnArg::Receiver(_) => None,
-    });
-    typed
-        .enumerate()
-        .map(|(index, (pattern, ty))| {
-            let span = Span::mixed_site().located_at(pattern.span());
-            let name = match &**pattern {
-                // As generated code, neither `_name` nor `Name` raises a lint a second time.
-                Pat::Ident(it) if !is_plain_name(&it.ident.to_string()) => {
-                    format_ident!("{}", it.ident, span = span)
-                }
-                Pat::Ident(it) => it.ident.clone(),
-                _ => format_ident!("arg{index}", span = span),
-            };
-            Argument { name, ty: (**ty).clone() }
-        })
-        .collect()
 }

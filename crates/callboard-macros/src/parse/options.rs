@@ -2,12 +2,12 @@
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
-use syn::{Attribute, Error, LitStr, Meta, Result, Token};
+use syn::{Attribute, Error, Ident, LitStr, Meta, Result, Token};
 
 use super::settings::set_once;
 
 const CHOICES: &str = "`atomic`, `blocking`, `cooperative`, `interruptible`, `shielded`, \
-                       `retry`, `stream` or `group = \"name\"`";
+                       `retry`, `snapshot`, `stream`, `priority = high` or `group = \"name\"`";
 
 /// Each flag that is set holds the place where it was written.
 #[derive(Default)]
@@ -18,7 +18,10 @@ pub(crate) struct Options {
     pub(crate) interruptible: Option<Span>,
     pub(crate) shielded: Option<Span>,
     pub(crate) retry: Option<Span>,
+    pub(crate) snapshot: Option<Span>,
     pub(crate) stream: Option<Span>,
+    /// The variant of `Priority`.
+    pub(crate) priority: Option<Ident>,
     pub(crate) group: Option<LitStr>,
 }
 
@@ -41,6 +44,18 @@ impl Options {
                 "interruptible" => &mut self.interruptible,
                 "shielded" => &mut self.shielded,
                 "retry" => &mut self.retry,
+                "snapshot" => &mut self.snapshot,
+                "priority" => {
+                    let level = meta.value().and_then(syn::parse::ParseBuffer::parse::<Ident>);
+                    let variant = match level.map(|it| it.to_string()).as_deref() {
+                        Ok("high") => "High",
+                        Ok("normal") => "Normal",
+                        Ok("low") => "Low",
+                        _ => return Err(meta.error("write `priority = high`, `normal` or `low`")),
+                    };
+                    let variant = Ident::new(variant, Span::call_site());
+                    return set_once(&mut self.priority, variant, &meta);
+                }
                 "stream" => &mut self.stream,
                 "group" => {
                     let group = meta.value().and_then(syn::parse::ParseBuffer::parse);

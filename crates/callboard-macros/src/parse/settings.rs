@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
-use syn::parse::Parser;
+use syn::parse::{ParseBuffer, Parser};
 use syn::spanned::Spanned;
 use syn::{Error, Expr, ExprLit, Ident, Lit, Path, Result, Token, token};
 
@@ -20,6 +20,12 @@ pub(crate) struct Settings {
     pub(crate) groups: Vec<Group>,
     /// Where `remote` was written, if it was.
     pub(crate) remote: Option<Span>,
+    /// Likewise, `local`.
+    pub(crate) local: Option<Span>,
+    /// Likewise, `extend`.
+    pub(super) extend: Option<Span>,
+    /// The trait under `async-trait` that the reference is to implement.
+    pub(crate) implements: Option<Path>,
     /// Whether the author accepts that a cancel drops any method at any await.
     pub(super) interruptible: bool,
     /// False if a mistake ended the parsing, so that later settings are missing.
@@ -34,7 +40,8 @@ pub(crate) struct Group {
 impl Settings {
     pub(crate) fn parse(arguments: TokenStream, mistakes: &mut Mistakes) -> Self {
         let (mut krate, mut max_concurrency, mut groups) = (None, None, Vec::new());
-        let (mut remote, mut interruptible) = (None, None);
+        let (mut remote, mut local, mut extend) = (None, None, None);
+        let (mut implements, mut interruptible) = (None, None);
         let parser = syn::meta::parser(|meta| {
             if meta.path.is_ident("max_concurrency") {
                 set_once(&mut max_concurrency, limit(&meta, "max_concurrency")?, &meta)
@@ -42,25 +49,39 @@ impl Settings {
                 parse_groups(&meta, &mut groups)
             } else if meta.path.is_ident("remote") {
                 set_once(&mut remote, meta.path.span(), &meta)
+            } else if meta.path.is_ident("local") {
+                set_once(&mut local, meta.path.span(), &meta)
+            } else if meta.path.is_ident("extend") {
+                set_once(&mut extend, meta.path.span(), &meta)
+            } else if meta.path.is_ident("implements") {
+                let path = meta.value().and_then(ParseBuffer::parse);
+                let path = path.map_err(|_| meta.error("write `implements = MyTrait`"))?;
+                set_once(&mut implements, path, &meta)
             } else if meta.path.is_ident("interruptible") {
                 set_once(&mut interruptible, (), &meta)
             } else if meta.path.is_ident("crate") {
-                let path = meta.value().and_then(Path::parse_mod_style);
-                let path = path.map_err(|_| meta.error("write `crate = path::to::callboard`"))?;
-                set_once(&mut krate, path.into_token_stream(), &meta)
+                set_once(&mut krate, crate_path(&meta)?, &meta)
             } else {
                 Err(meta.error(
                     "unknown setting: write `max_concurrency = 8`, `group(name = 8)`, `interruptible`, \
-                     `remote` or `crate = path`, and give the others to `ActorOptions`",
+                     `local`, `remote`, `extend`, `implements = MyTrait` or `crate = path`, \
+                     and give the others to `ActorOptions`",
                 ))
             }
         });
         let complete = mistakes.note(parser.parse2(arguments)).is_some();
+        if let Some(local) = local.filter(|_| remote.take().is_some()) {
+            let message = "a node builds a remote actor on any thread: remove `local` or `remote`";
+            mistakes.0.push(Error::new(local, message));
+        }
         Self {
             krate: krate.unwrap_or_else(find_crate),
             max_concurrency,
             groups,
             remote,
+            local,
+            extend,
+            implements,
             interruptible: interruptible.is_some(),
             complete,
         }
@@ -115,7 +136,13 @@ fn limit(meta: &ParseNestedMeta<'_>, name: &str) -> Result<Expr> {
     }
 }
 
-fn find_crate() -> TokenStream {
+pub(super) fn crate_path(meta: &ParseNestedMeta<'_>) -> Result<TokenStream> {
+    let path = meta.value().and_then(Path::parse_mod_style);
+    let path = path.map_err(|_| meta.error("write `crate = path::to::callboard`"))?;
+    Ok(path.into_token_stream())
+}
+
+pub(super) fn find_crate() -> TokenStream {
     let name = Ident::new_raw(&manifest::crate_name(), Span::call_site());
     quote!(::#name)
 }

@@ -25,9 +25,15 @@ pub(super) fn last_segment(ty: &Type) -> Option<&PathSegment> {
     ty.path.segments.last()
 }
 
-/// The `T` of `Emitter<T>`.
-pub(super) fn emitted(ty: &Type) -> Option<&Type> {
-    let segment = last_segment(ty).filter(|segment| segment.ident == "Emitter")?;
+/// The `T` of a `&T` that is not `'static`.
+pub(super) fn lent(ty: &Type) -> Option<&Type> {
+    let Type::Reference(it) = bare(ty) else { return None };
+    (it.mutability.is_none() && !it.lifetime.as_ref().is_some_and(is_static)).then_some(&it.elem)
+}
+
+/// The `T` of `Name<T>`.
+pub(super) fn argument_of<'a>(ty: &'a Type, name: &str) -> Option<&'a Type> {
+    let segment = last_segment(ty).filter(|segment| segment.ident == name)?;
     let PathArguments::AngleBracketed(arguments) = &segment.arguments else { return None };
     let GenericArgument::Type(item) = arguments.args.first()? else { return None };
     Some(item)

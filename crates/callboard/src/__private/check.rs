@@ -4,7 +4,6 @@
 //! says what to write. The compiler quotes the line of a failed bound, comment included.
 
 use callboard_core::__private::{Access, Begun, State};
-use callboard_core::Actor;
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not `Send`, so a call cannot carry it to another thread",
@@ -29,7 +28,8 @@ impl<T: Clone> Repeatable for T {}
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not `Send`, so it cannot be an actor",
     label = "an actor moves between threads",
-    note = "in its fields, write `Arc` for `Rc`, or `dyn Trait + Send` for `dyn Trait`"
+    note = "in its fields, write `Arc` for `Rc`, or `dyn Trait + Send` for `dyn Trait`",
+    note = "or keep it on one thread: write `#[actor(local)]`"
 )]
 pub trait SendState: Send {}
 
@@ -37,7 +37,7 @@ pub trait SendState: Send {}
 impl<A: Send> SendState for A {}
 
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not `Sync`, so its async and blocking methods cannot take `&self`",
+    message = "`{Self}` is not `Sync`, so its async, blocking and snapshot methods cannot take `&self`",
     label = "calls of this method share the actor between threads",
     note = "write `&mut self`, or put the field that is not `Sync` in a `Mutex`"
 )]
@@ -56,8 +56,30 @@ pub trait Restorable: Clone {}
 #[diagnostic::do_not_recommend]
 impl<A: Clone> Restorable for A {}
 
-pub fn save<A: Actor + Restorable>(state: Access<'_>) -> State {
-    state.shared::<A>().clone().__into_state()
+#[diagnostic::on_unimplemented(
+    message = "a borrowed `{Self}` cannot be copied, and a call can outlive its caller",
+    label = "this must be `Clone`, or else like `str`, `[T]` or `Path`",
+    note = "derive `Clone`, or take it by value or in an `Arc`"
+)]
+pub trait Copyable<Owned> {
+    fn copy(&self) -> Owned;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: ToOwned + ?Sized> Copyable<T::Owned> for T {
+    #[inline]
+    fn copy(&self) -> T::Owned {
+        self.to_owned()
+    }
+}
+
+#[inline]
+pub fn copy<T: Copyable<Owned> + ?Sized, Owned>(argument: &T) -> Owned {
+    argument.copy()
+}
+
+pub fn save<A: Restorable + Send + 'static>(state: Access<'_>) -> State {
+    State::new(state.shared::<A>().clone())
 }
 
 pub fn argument<T: Sendable>(_: &T) {}
@@ -88,10 +110,10 @@ where
     future
 }
 
-pub fn local_state<A: SendState + 'static>(actor: A) -> State {
-    State::local(actor)
+pub fn state<A: SendState + 'static>(actor: A) -> State {
+    State::new(actor)
 }
 
-pub fn sync_state<A: SendState + SyncState + 'static>(actor: A) -> State {
-    State::sync(actor)
+pub fn share<A: SyncState + Send + 'static>(state: State) -> State {
+    state.into_shared::<A>()
 }

@@ -7,6 +7,7 @@ use std::fmt::{Debug, Display};
 use std::marker::PhantomData;
 
 use callboard_core::__private::InspectErr;
+use callboard_core::TaskError;
 
 /// The [`InspectErr`] that shows the most of a type's errors, if the type is a `Result`.
 #[doc(hidden)]
@@ -61,5 +62,40 @@ pub const fn best(choices: [Option<InspectErr>; 3]) -> Option<InspectErr> {
     match choices {
         [Some(best), ..] | [None, Some(best), _] => Some(best),
         [None, None, last] => last,
+    }
+}
+
+/// For a method of a trait that has nowhere to put a failed call.
+pub trait OrPanic<R> {
+    #[track_caller]
+    fn unwrap(result: Result<R, TaskError>) -> R {
+        result.unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+impl<R> OrPanic<R> for Returns<R> {}
+
+impl<T, E> Returns<Result<T, E>> {
+    pub fn unwrap(result: Result<Result<T, E>, TaskError>) -> Result<T, E>
+    where
+        E: HasRoom,
+    {
+        result.map_err(E::hold)?
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot hold a `TaskError`, and a call can fail with one",
+    label = "the reference returns this method's error type",
+    note = "implement `From<callboard::TaskError>` for it, as a variant with `#[from]` does"
+)]
+pub trait HasRoom {
+    fn hold(error: TaskError) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: From<TaskError>> HasRoom for E {
+    fn hold(error: TaskError) -> Self {
+        error.into()
     }
 }

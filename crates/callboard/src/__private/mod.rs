@@ -6,6 +6,7 @@ pub mod errors;
 #[cfg(feature = "cluster")]
 pub use callboard_cluster::__private as cluster;
 pub use callboard_core::__private::*;
+pub use callboard_core::{Callee, LocalActor, Priority};
 
 pub use crate::__if_cluster as if_cluster;
 pub use crate::__inspect_err as inspect_err;

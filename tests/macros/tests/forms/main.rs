@@ -2,17 +2,22 @@
 
 #![deny(warnings)]
 
+mod blocks;
+mod borrows;
 mod cancels;
 mod conditional;
 mod generics;
 mod hooks;
 mod hygiene;
+mod interfaces;
 mod kinds;
 mod limits;
 mod not_at_risk;
 mod reference;
+mod results;
 mod signatures;
 mod sqlite;
+mod traits;
 
 use std::time::Duration;
 

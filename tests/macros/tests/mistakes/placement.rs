@@ -1,8 +1,13 @@
 #[callboard::actor]
 struct OnStruct;
 
+struct NoInterface;
+
 #[callboard::actor]
-impl Clone for OnStruct {
+impl NoInterface {}
+
+#[callboard::actor]
+impl Clone for NoInterface {
     #[call(blocking)]
     fn clone(&self) -> Self {
         Self

@@ -5,7 +5,11 @@ struct Book(String);
 
 #[callboard::actor]
 impl Book {
-    fn borrowed_argument(&mut self, _text: &str) {}
+    fn mutable_borrow(&mut self, _text: &mut String) {}
+
+    fn opaque_borrow(&mut self, _text: &impl ToString) {}
+
+    fn cannot_be_copied(&mut self, _file: &std::fs::File) {}
 
     fn nested_borrow(&mut self, _texts: Vec<Option<&str>>) {}
 
@@ -37,7 +41,7 @@ impl Book {
 // Code that uses the actor adds no errors.
 fn main() {
     let book: BookRef = callboard::spawn(Book(String::new()));
-    book.borrowed_argument("text");
+    book.mutable_borrow(&mut String::new());
     book.by_value();
     book.fine();
 }

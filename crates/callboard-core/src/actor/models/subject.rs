@@ -6,9 +6,11 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
 use super::Workers;
-use crate::actor::{Actor, ActorOptions, ActorRef, Begun, Loan, call, call_retry};
+use crate::actor::{
+    Actor, ActorOptions, ActorRef, Begun, Callee, Loan, LocalActor, call, call_retry,
+};
 use crate::task::TaskHandle;
-use crate::types::{Kind, Lane, Method, Spec, State};
+use crate::types::{Kind, Method, Priority, Spec, State};
 
 static PLAIN: Method = Method {
     name: "plain",
@@ -16,11 +18,19 @@ static PLAIN: Method = Method {
     cooperative: false,
     shielded: false,
     retry: false,
+    priority: Priority::Normal,
     lane: None,
+    share: None,
     save: None,
     inspect_err: None,
 };
-static SHARED: Method = Method { name: "shared", kind: Kind::Async, lane: Some(0), ..PLAIN };
+static SHARED: Method = Method {
+    name: "shared",
+    kind: Kind::Async,
+    lane: Some(0),
+    share: Some(State::into_shared::<Subject>),
+    ..PLAIN
+};
 pub(super) static RETRIED: Method = Method { name: "retried", retry: true, ..SHARED };
 pub(super) static SHIELDED: Method = Method { name: "shielded", shielded: true, ..RETRIED };
 
@@ -45,19 +55,24 @@ impl Journal {
 
 pub(super) struct Subject(Journal);
 
-impl Actor for Subject {
+impl Callee for Subject {
     type Ref = SubjectRef;
+}
 
+impl Actor for Subject {}
+
+impl LocalActor for Subject {
     const __SPEC: &'static Spec = &Spec {
         name: "Subject",
-        lanes: &[Lane { name: "", limit: 2 }],
+        limit: Some(2),
         groups: &[],
+        overlaps: true,
         on_start: None,
         on_stop: None,
     };
 
     fn __into_state(self) -> State {
-        State::sync(self)
+        State::new(self)
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::task::coop;
 
 use super::members::{Members, Review, is_down};
-use crate::actor::call::method_of;
+use crate::actor::call::{Ticket, method_of};
 use crate::actor::life::{Life, Phase, Request};
 use crate::actor::lifecycle::Lifecycle;
 use crate::actor::mailbox::Inner;
@@ -20,7 +20,7 @@ use crate::actor::options::Listener;
 use crate::actor::queue::LaneId;
 use crate::actor::turn::Turn;
 use crate::actor::{Mailbox, Stop, control};
-use crate::task::{Eviction, RawTask, cancel};
+use crate::task::{Eviction, Queued, RawTask, cancel};
 use crate::types::ExitReason;
 use crate::util::unless;
 
@@ -149,13 +149,14 @@ impl Dispatcher {
             return None;
         }
         loop {
-            let (_, lane) = inner.queue.next(|lane| self.least_busy(lane).is_some())?;
-            let Some(index) = self.least_busy(lane) else { continue };
+            let fits = |lane| self.least_busy(lane).is_some();
+            let next = inner.queue.next_beside(fits, |seq| is_held_anyway(&self.pool, seq))?;
+            let Some(index) = self.least_busy(next.lane) else { continue };
             let member = &self.seated[index];
             let mut theirs = member.lock();
             // A call made to the member itself may have come in between.
-            if load(&theirs, lane).is_some() {
-                let call = inner.queue.pop(lane);
+            if load(&theirs, next.lane).is_some() {
+                let call = inner.queue.pop(next);
                 self.placed.push(call.clone());
                 let method = method_of(&call);
                 Turn::new(&mut theirs, call, method).park_ready(&mut theirs);
@@ -280,6 +281,15 @@ pub(in crate::actor) fn pass_on_restart(pool: &Arc<Mailbox>) {
     }
 }
 
+/// Whether every member of `pool` runs a call that has not passed the pool's call `seq`.
+pub(in crate::actor) fn is_held_anyway(pool: &Mailbox, seq: u64) -> bool {
+    let holds = |call: &RawTask| {
+        let ticket = Ticket::of_call(call);
+        ticket.home().id() != pool.id() || ticket.seq() < seq
+    };
+    pool.members().iter().all(|member| member.lock().slots.calls().any(holds))
+}
+
 /// Whether a call will never need another turn.
 fn is_settled(call: &RawTask) -> bool {
     call.load().is_decided()
@@ -289,7 +299,7 @@ fn is_settled(call: &RawTask) -> bool {
 /// overtaking a call of its own.
 fn load(member: &Inner, lane: LaneId) -> Option<usize> {
     let Inner { life, queue, slots, .. } = member;
-    let is_clear = |lane| queue.front(lane).is_none();
+    let is_clear = |lane| queue.first_in(lane).is_none();
     let is_next = queue.len() == 0 || lane.is_some() && is_clear(lane) && is_clear(None);
     (life.is_serving() && is_next && slots.has_room(lane)).then(|| slots.len())
 }

@@ -8,8 +8,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub(super) use self::dispatcher::pass_on_restart;
 use self::dispatcher::{Dispatcher, Signal};
+pub(super) use self::dispatcher::{is_held_anyway, pass_on_restart};
 pub(super) use self::members::Members;
 use super::reference::{CallOptions, StrongRef};
 use super::spawn::{Opened, Origin, erase};

@@ -77,7 +77,7 @@ impl Body for RemoteCall {
     }
 
     fn withdraw(&self) {
-        self.ticket.home().withdraw(self.method.lane, &self.ticket);
+        self.ticket.home().withdraw(self.method, &self.ticket);
         self.payload.discard_input();
     }
 

@@ -59,8 +59,8 @@ impl Proxy {
         let Opened { lifecycle, actor, .. } = options.open_unclaimed::<A>(system.context(), origin);
 
         let mut inner = actor.lock();
-        inner.slots =
-            Slots::new(std::iter::repeat_n(Semaphore::MAX_PERMITS, A::__SPEC.lanes.len().max(1)));
+        let groups = A::__SPEC.groups.iter().map(|_| Semaphore::MAX_PERMITS);
+        inner.slots = Slots::new(Some(Semaphore::MAX_PERMITS), groups, true);
         inner.life.become_proxy(profile.has_factory);
         drop(inner);
         (Self(lifecycle.expect("a proxy has no state")), Held(actor))
@@ -89,8 +89,8 @@ impl Proxy {
             if inner.life.is_restart_requested() {
                 return None;
             }
-            let (_, lane) = inner.queue.next(&mut fits)?;
-            let call = inner.queue.pop(lane);
+            let next = inner.queue.next(&mut fits)?;
+            let call = inner.queue.pop(next);
             if let Some(sent) = Sent::start(inner, &call) {
                 return Some(sent);
             }

@@ -9,7 +9,10 @@ use super::link::{Link, Owned};
 use super::policy::Policy;
 use super::task::SupervisorTask;
 use super::{ChildOptions, RestartPolicy, Strategy, Supervisor, SupervisorError};
-use crate::actor::{Actor, Age, Event, Limit, Pool, SpawnError, Supervised};
+use crate::actor::{
+    Actor, Age, Bound, Event, Factory, Limit, LocalActor, Pool, SpawnError, Supervised, Venue,
+    bind, erase,
+};
 use crate::runtime::RuntimeContext;
 use crate::task::Scope;
 use crate::types::ExitReason;
@@ -71,9 +74,66 @@ impl SupervisorBuilder {
         E: Into<BoxError>,
         Fut: Future<Output = Result<A, E>> + Send + 'static,
     {
-        let ChildOptions { actor, restart, timeouts } = options.into();
+        self.add::<A>(options.into(), Venue::Anywhere, erase(factory))
+    }
+
+    /// Like [`child`](Self::child), for an actor that runs [here](crate::spawn_local).
+    ///
+    /// # Errors
+    ///
+    /// As for [`child`](Self::child).
+    ///
+    /// # Panics
+    ///
+    /// Outside a `LocalSet` or local runtime.
+    #[track_caller]
+    pub fn child_local<A, E, Fut>(
+        &mut self,
+        options: impl Into<ChildOptions>,
+        factory: impl FnOnce() -> Fut + Clone + 'static,
+    ) -> Result<A::Ref, SpawnError>
+    where
+        A: LocalActor,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<A, E>> + 'static,
+    {
+        let factory = Bound::new(factory);
+        self.add::<A>(options.into(), Venue::Here, bind(move || factory.take()()))
+    }
+
+    /// Like [`child`](Self::child), for an actor that has
+    /// [a thread to itself](crate::ActorOptions::spawn_on_thread).
+    ///
+    /// # Errors
+    ///
+    /// As for [`child`](Self::child).
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    pub fn child_on_thread<A, E, Fut>(
+        &mut self,
+        options: impl Into<ChildOptions>,
+        factory: impl FnOnce() -> Fut + Clone + Send + 'static,
+    ) -> Result<A::Ref, SpawnError>
+    where
+        A: LocalActor,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<A, E>> + 'static,
+    {
+        self.add::<A>(options.into(), Venue::OwnThread, bind(factory))
+    }
+
+    #[track_caller]
+    fn add<A: LocalActor>(
+        &mut self,
+        ChildOptions { actor, restart, timeouts }: ChildOptions,
+        venue: Venue,
+        factory: Factory,
+    ) -> Result<A::Ref, SpawnError> {
         let permanent = restart == RestartPolicy::Permanent;
-        let (child, reference) = Supervised::spawn(&actor, permanent, factory)?;
+        let (child, reference) = Supervised::spawn::<A>(&actor, permanent, venue, factory)?;
         self.ages.push(child.age());
         self.children.push((restart, Child::Actor(child, timeouts)));
         Ok(reference)
