@@ -41,8 +41,8 @@ pub mod __private {
     pub use {inventory, serde};
 
     pub use crate::engine::{
-        Endpoint, Portable, RemoteActor, Returned, call, call_stream, read_reference, refuse_call,
-        refuse_stream, write_reference,
+        Endpoint, Further, Portable, RemoteActor, Returned, call, call_stream, read_reference,
+        refuse_call, refuse_stream, write_reference,
     };
     pub use crate::node::listed_as;
     pub use crate::types::Linked;

@@ -16,8 +16,9 @@ const DEFAULT_GRACE: Duration = Duration::from_secs(5);
 ///
 /// `main` is handed the shutdown's token. When that fires, it should take no new work, finish what
 /// it has accepted, and return. Until it has, actors take calls as usual. If it returns without a
-/// signal, its token fires then, for the tasks that it was passed on to. [`System::shutdown`] has
-/// 90% of what is left of the grace period for its two phases, or 5 s for each if none is set.
+/// signal, its token fires then, for the tasks that it was passed on to. [`System::shutdown`] then
+/// gives accepted work 70% of what is left of the grace period, and ends the rest by 90%. If none is
+/// set, it has 5 s for each.
 ///
 /// If the exit is forced, its message names the tasks that were still running.
 ///
@@ -55,8 +56,9 @@ pub async fn run<T>(
     let result = main(token.clone()).await;
     token.cancel();
 
-    let grace = shutdown.time_left().map_or(DEFAULT_GRACE, |left| left / 20 * 9);
-    let report = system.shutdown(grace).await;
+    let shares = shutdown.time_left().map(|left| (left / 10 * 7, left / 5));
+    let (grace, more) = shares.unwrap_or((DEFAULT_GRACE, DEFAULT_GRACE));
+    let report = system.__shutdown_unevenly(grace, more).await;
     if !report.abandoned.is_empty() {
         // Their threads may hold up the runtime's drop, long after this function has returned.
         let abandoned = describe(report.abandoned.clone());

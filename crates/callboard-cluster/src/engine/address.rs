@@ -12,7 +12,7 @@ use callboard_core::__private::remote::{
 use callboard_core::{ActorId, ActorRef, TaskId, TaskRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::endpoint::{RemoteActor, endpoints, type_without_methods};
+use super::endpoint::{RemoteActor, type_without_methods};
 use super::values::Port;
 use super::{Event, Shared};
 use crate::types::{ActorType, Key, LifeId, lock};
@@ -144,7 +144,7 @@ impl Shared {
         });
         drop(registry);
         let exported = address.clone();
-        self.run(move |engine| engine.export(exported, held, endpoints::<A>()));
+        self.run(move |engine| engine.export(exported, held, A::__endpoints()));
         Ok(address)
     }
 }

@@ -194,7 +194,7 @@ impl Engine {
                 return Some(Wait::Call(call));
             }
             (Wait::Call(mut call), Response::Item) => {
-                let Err(why) = self.deliver_item(from, &mut call, value) else {
+                let Err(why) = self.deliver_item(&mut call, value) else {
                     return Some(Wait::Call(call));
                 };
                 let fault = bad_message(format_args!("an item cannot be read: {why}"));

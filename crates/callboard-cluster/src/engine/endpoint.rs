@@ -1,5 +1,6 @@
 //! Where a method's types are known: the two ends of a call, as `#[actor(remote)]` joins them.
 
+use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 
@@ -29,18 +30,14 @@ use crate::types::ActorType;
 )]
 pub trait RemoteActor: Actor {
     #[doc(hidden)]
-    const __ENDPOINTS: &'static [Endpoint];
+    fn __endpoints() -> &'static [Endpoint];
 
     #[doc(hidden)]
     const __NAME: Option<&'static str> = None;
 }
 
-pub(crate) fn endpoints<A: RemoteActor>() -> &'static [Endpoint] {
-    A::__ENDPOINTS
-}
-
 pub(crate) fn type_of<A: RemoteActor>() -> ActorType {
-    let methods = endpoints::<A>().iter().map(|it| without_type(it.name).to_owned()).collect();
+    let methods = A::__endpoints().iter().map(|it| without_type(it.name).to_owned()).collect();
     ActorType { methods, ..type_without_methods::<A>() }
 }
 
@@ -125,12 +122,31 @@ pub(super) fn bad_message(why: impl fmt::Display) -> Fault {
 }
 
 /// One method, for the node that runs the actor.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Endpoint {
     /// Such as `Counter.add`.
     pub name: &'static str,
     /// Submits a call that has arrived.
     pub serve: fn(Inbound<'_>) -> Result<Accepted, String>,
+}
+
+/// The endpoints of a block other than an actor's primary one, which cannot see it.
+#[derive(Debug)]
+pub struct Further {
+    /// The actor's type.
+    pub actor: fn() -> TypeId,
+    /// The block's.
+    pub endpoints: &'static [Endpoint],
+}
+
+inventory::collect!(Further);
+
+impl Further {
+    /// All of `A`'s, given those of its `primary` block.
+    pub fn after<A: 'static>(primary: &[Endpoint]) -> Vec<Endpoint> {
+        let own = inventory::iter::<Self>().filter(|it| (it.actor)() == TypeId::of::<A>());
+        primary.iter().chain(own.flat_map(|it| it.endpoints)).cloned().collect()
+    }
 }
 
 /// A call that has arrived.

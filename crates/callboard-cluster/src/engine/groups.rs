@@ -1,8 +1,7 @@
 //! Carries the frames of groups: for this node's ranks, and for its hubs.
 
 use std::pin::pin;
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 
 use callboard_collectives::__private as collectives;
 use callboard_core::__private::remote::fresh_id;
@@ -10,8 +9,8 @@ use callboard_core::TaskId;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::coop::unconstrained;
 
+use super::Engine;
 use super::asking::{Asked, Wait};
-use super::{Engine, LifeContext};
 use crate::hub::{Holder, Hubs};
 use crate::types::{ClusterError, ClusterErrorKind, LifeId, Result};
 use crate::wire::{Entrant, FromHub, MAX_FRAME, Request, ToHub};
@@ -62,20 +61,6 @@ impl Rank {
     }
 }
 
-/// Tells the engine that a rank has something to send.
-struct RankWaker(LifeContext, TaskId);
-
-impl Wake for RankWaker {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        let id = self.1;
-        self.0.run(move |engine| engine.carry(id));
-    }
-}
-
 impl Engine {
     pub(crate) fn join_group(&mut self, way: Way, ends: Ends, verdict: Verdict) {
         // A rank that has been given up must not reach the hub after the one that replaces it.
@@ -102,7 +87,7 @@ impl Engine {
                 hub
             }
         };
-        let (waker, verdict) = (Arc::new(RankWaker(self.context(), id)).into(), Some(verdict));
+        let (waker, verdict) = (self.waker(Self::carry, id), Some(verdict));
         let rank = Rank { id, hub, ends, waker, verdict, is_seated: false, beside_hub: Vec::new() };
         self.asked.insert(id, Asked { whom: hub, wait: Wait::Rank(Box::new(rank)) });
         self.carry(id);

@@ -10,6 +10,7 @@
 
 mod address;
 mod asking;
+mod baggage;
 mod chain;
 mod endpoint;
 mod gate;
@@ -29,6 +30,7 @@ mod values;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -43,8 +45,11 @@ pub(crate) use self::address::ProxyHandle;
 use self::address::Registry;
 pub use self::address::{read_reference, write_reference};
 pub(crate) use self::asking::Reply;
+pub(crate) use self::baggage::Propagation;
 pub(crate) use self::endpoint::type_of;
-pub use self::endpoint::{Endpoint, RemoteActor, call, call_stream, refuse_call, refuse_stream};
+pub use self::endpoint::{
+    Endpoint, Further, RemoteActor, call, call_stream, refuse_call, refuse_stream,
+};
 pub(crate) use self::groups::{Ends, Way};
 use self::ids::IdMap;
 use self::links::Links;
@@ -377,6 +382,18 @@ impl Engine {
 
     fn context(&self) -> LifeContext {
         LifeContext { node: self.node.clone(), life: self.life.clone() }
+    }
+
+    /// A waker that has the engine run `poll` for the request `id`, in this life.
+    fn waker(&self, poll: fn(&mut Self, TaskId), id: TaskId) -> Waker {
+        struct Poller(LifeContext, fn(&mut Engine, TaskId), TaskId);
+        impl Wake for Poller {
+            fn wake(self: Arc<Self>) {
+                let (poll, id) = (self.1, self.2);
+                self.0.run(move |engine| poll(engine, id));
+            }
+        }
+        Arc::new(Poller(self.context(), poll, id)).into()
     }
 
     pub(crate) fn is_in(&self, life: LifeId) -> bool {

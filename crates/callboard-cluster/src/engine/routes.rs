@@ -6,13 +6,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use callboard_core::__private::remote::{Fault, Proxy, Sent, Wire, Wish, cause, fresh_id};
+use callboard_core::__private::remote::{Failed, Fault, Proxy, Sent, Wire, Wish, cause, fresh_id};
 use callboard_core::{ActorState, ExitReason, TaskErrorKind, TaskId};
 
 use super::address::ProxyHandle;
 use super::asking::{Asked, Wait};
-use super::endpoint::{Outbound, without_type};
-use super::streams::CREDITS;
+use super::endpoint::{Outbound, bad_message, without_type};
+use super::streams::Credits;
 use super::{Engine, back_off};
 use crate::membership::BEATS;
 use crate::types::{Key, LifeId, Result, lock};
@@ -98,8 +98,8 @@ enum Flow {
 /// A call that has been sent.
 pub(super) struct SentCall {
     pub(super) sent: Sent,
-    /// How many items it may yet send, if it is a stream.
-    pub(super) credits: u32,
+    /// Only a stream uses them.
+    pub(super) credits: Credits,
     actor: Key,
     /// Its size, while it counts in a window.
     weight: Option<usize>,
@@ -213,10 +213,18 @@ impl Engine {
         while flow == Flow::Open
             && let Some(sent) = route.proxy.next(|it| has_room(route.windows.of(it)))
         {
+            let baggage = match self.node.propagation.pack(sent.task()) {
+                Ok(baggage) => baggage,
+                Err(why) => {
+                    let fault = bad_message(format_args!("its context cannot be sent: {why}"));
+                    sent.end(Err(Failed::new(fault, false)), false);
+                    continue;
+                }
+            };
             let (arguments, mut terms) = (&Outbound::of(&sent).arguments, sent.terms());
             terms.name = terms.name.map(clip);
             let method = without_type(sent.method().name);
-            let request = Request::Call { actor: key, watch, method, terms };
+            let request = Request::Call { actor: key, watch, method, terms, baggage };
             self.links.send(home, &Frame::Request(sent.id(), request), &arguments.bytes);
             for task in arguments.tasks() {
                 self.offered.insert(task.id(), (task.clone(), grace));
@@ -227,7 +235,7 @@ impl Engine {
             window.bytes += arguments.bytes.len();
             route.in_flight += 1;
             let weight = Some(arguments.bytes.len());
-            let call = SentCall { actor: key, weight, credits: CREDITS, sent };
+            let call = SentCall { actor: key, weight, credits: Credits::default(), sent };
             self.asked.insert(call.sent.id(), Asked { whom: home, wait: Wait::Call(call) });
         }
 

@@ -15,7 +15,7 @@ use super::gate::{Attempts, GuestGate};
 use super::streams::{CREDITS, Source};
 use super::values::Encoded;
 use crate::types::{Key, LifeId, lock};
-use crate::wire::{self, Answer, Frame, Question, Request, Response, clip, clip_fault};
+use crate::wire::{self, Answer, Baggage, Frame, Question, Request, Response, clip, clip_fault};
 
 /// A task of this node that another waits for.
 pub(super) struct Served {
@@ -58,8 +58,8 @@ impl Engine {
             Request::Call { actor, watch, .. } if !self.takes_calls(actor, from, watch) => {
                 Some(Response::Bounced)
             }
-            Request::Call { actor, method, terms, .. } => {
-                let refusal = self.submit(from, id, actor, method, terms, value).err();
+            Request::Call { actor, method, terms, baggage, .. } => {
+                let refusal = self.submit((from, id), actor, method, terms, baggage, value).err();
                 refusal.map(|why| Response::Refused(clip(why)))
             }
             Request::Follow(task) => self.lend(from, id, task).err().map(Response::Refused),
@@ -112,11 +112,11 @@ impl Engine {
 
     fn submit(
         &mut self,
-        caller: LifeId,
-        id: TaskId,
+        (caller, id): (LifeId, TaskId),
         actor: Key,
         method: &str,
         terms: Terms,
+        baggage: Baggage,
         arguments: &[u8],
     ) -> Result<(), String> {
         let node = &self.node.name;
@@ -137,10 +137,13 @@ impl Engine {
             room: self.links.room(caller),
             ..self.plain_gate(caller, id)
         });
-        let options = terms.into_options(gate.clone());
+        let (options, span) =
+            (self.node.propagation.unpack(baggage, terms.into_options(gate.clone())))
+                .map_err(|why| format!("node {node:?} cannot read its context: {why}"))?;
         let inbound = Inbound { node: &self.node, actor: &resident.actor, options, arguments };
-        let Accepted { task, encode_result, items } = (endpoint.serve)(inbound)
-            .map_err(|why| format!("node {node:?} cannot read its arguments: {why}"))?;
+        let Accepted { task, encode_result, items } =
+            span.in_scope(|| (endpoint.serve)(inbound))
+                .map_err(|why| format!("node {node:?} cannot read its arguments: {why}"))?;
         let stream = items.map(|items| Box::new(Stream { items, credits: CREDITS, fault: None }));
         let role = Role::Call { encode_result: Some(encode_result), stream, outlives };
         self.receive_guest(Guest::own(task, gate.clone().into()), gate, role, false);

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::address::Registry;
 use super::placement::{Builder, Placer};
-use super::{Engine, Event, Reply};
+use super::{Engine, Event, Propagation, Reply};
 use crate::io::{Backend, Channel, Store, Transport};
 use crate::membership::{BEATS, Life};
 use crate::types::{ClusterError, ClusterErrorKind, FORMAT, LifeId, Result, lock};
@@ -28,6 +28,7 @@ pub(crate) struct Shared {
     pub(crate) cluster: String,
     pub(crate) lease: Duration,
     pub(crate) builders: BTreeMap<String, Builder>,
+    pub(crate) propagation: Propagation,
     pub(crate) system: System,
     /// What the system puts before the names of this node's resources.
     pub(crate) resource_prefix: String,

@@ -19,7 +19,6 @@ use super::portable::Returned;
 use super::routes::SentCall;
 use super::values::Encoded;
 use super::{Engine, Shared};
-use crate::types::LifeId;
 use crate::wire::Request;
 
 /// The credits that a stream begins with, and the most that it has.
@@ -104,31 +103,41 @@ impl<T: Returned<How>, How> Source for End<mpsc::Receiver<T>, How> {
     }
 }
 
+/// What the caller's node knows of a stream's credits.
+pub(super) struct Credits {
+    left: u32,
+    /// The wait for more. It sets room aside, so it must go before an item can be delivered.
+    refill: Option<BoxFuture<'static, Option<u32>>>,
+}
+
+impl Default for Credits {
+    fn default() -> Self {
+        Self { left: CREDITS, refill: None }
+    }
+}
+
 impl Engine {
     /// Passes an item on to the reader of a stream.
-    pub(super) fn deliver_item(
-        &self,
-        from: LifeId,
-        call: &mut SentCall,
-        item: &[u8],
-    ) -> Result<(), String> {
+    pub(super) fn deliver_item(&self, call: &mut SentCall, item: &[u8]) -> Result<(), String> {
         let items = Outbound::of(&call.sent).items.as_ref().ok_or("the call is no stream")?;
+        call.credits.refill = None;
         items.deliver(&self.node, item)?;
-        if call.credits == 1 {
-            let (context, credits, id) = (self.context(), items.credits(), call.sent.id());
-            self.context().spawn(async move {
-                let credits = credits.await;
-                context.run(move |engine| engine.give_credits(from, id, credits));
-            });
+        if call.credits.left == 1 {
+            call.credits.refill = Some(items.credits());
+            self.waker(Self::give_credits, call.sent.id()).wake();
         }
-        call.credits = call.credits.saturating_sub(1);
+        call.credits.left = call.credits.left.saturating_sub(1);
         Ok(())
     }
 
-    fn give_credits(&mut self, to: LifeId, id: TaskId, credits: Option<u32>) {
-        if let Some(Asked { wait: Wait::Call(call), .. }) = self.asked.get_mut(&id) {
-            call.credits = credits.unwrap_or(0);
-            self.links.request(to, id, credits.map_or(Request::Unread, Request::Credit));
+    fn give_credits(&mut self, id: TaskId) {
+        let waker = self.waker(Self::give_credits, id);
+        if let Some(Asked { whom, wait: Wait::Call(call) }) = self.asked.get_mut(&id)
+            && let Some(refill) = &mut call.credits.refill
+            && let Poll::Ready(credits) = refill.as_mut().poll(&mut Context::from_waker(&waker))
+        {
+            call.credits = Credits { left: credits.unwrap_or(0), refill: None };
+            self.links.request(*whom, id, credits.map_or(Request::Unread, Request::Credit));
         }
     }
 }

@@ -129,13 +129,18 @@ async fn until(node: &Shared, condition: Condition) {
 /// stops it after them, and waits while it leaves.
 struct NodeActor(Arc<Shared>);
 
-impl Actor for NodeActor {
+impl callboard_core::Callee for NodeActor {
     type Ref = Box<ActorRef<Self>>;
+}
 
+impl Actor for NodeActor {}
+
+impl callboard_core::LocalActor for NodeActor {
     const __SPEC: &'static Spec = &Spec {
         name: "Node",
-        lanes: &[],
+        limit: None,
         groups: &[],
+        overlaps: false,
         on_start: None,
         on_stop: Some(|state, _| {
             let this = state.exclusive::<Self>();
@@ -145,7 +150,7 @@ impl Actor for NodeActor {
     };
 
     fn __into_state(self) -> State {
-        State::local(self)
+        State::new(self)
     }
 }
 

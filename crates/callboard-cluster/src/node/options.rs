@@ -1,6 +1,6 @@
 //! What a process joins a cluster with.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::error::Error;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -8,17 +8,19 @@ use std::time::Duration;
 
 use callboard_core::__private::remote::closed;
 use callboard_core::System;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
+use tracing::Span;
 
 use super::Node;
 use super::access::Access;
 use super::leave::{self, Sources};
 use crate::backend::memory::{Network, Port};
 use crate::backend::nats::{Nats, Servers};
-use crate::engine::{Builder, Event, Placer, RemoteActor, Shared};
+use crate::engine::{Builder, Event, Placer, Propagation, RemoteActor, Shared};
 use crate::io::{Backend, Channel, Connection, Store};
 use crate::membership::{BEATS, Membership};
 use crate::types::{ClusterError, MAX_CLUSTER_NAME, MAX_NAME, Result, check_name};
@@ -63,6 +65,9 @@ pub struct NodeOptions {
     replicas: Option<usize>,
     resources: BTreeMap<String, u64>,
     builders: Vec<Builder>,
+    propagation: Propagation,
+    /// A name that `carries` was given twice.
+    carried_twice: Option<String>,
     pub(super) access: Access,
 }
 
@@ -80,6 +85,8 @@ impl NodeOptions {
             replicas: None,
             resources: BTreeMap::new(),
             builders: Vec::new(),
+            propagation: Propagation::default(),
+            carried_twice: None,
             access: Access::default(),
         }
     }
@@ -139,6 +146,58 @@ impl NodeOptions {
         self
     }
 
+    /// Has the [request context](callboard_core::context::get) of type `T` travel with the calls that
+    /// this node sends and receives. Nodes know it by `name`, and one that does not passes it over.
+    ///
+    /// Values of other types stay on their node. A call fails with `BadMessage` if its context cannot
+    /// be written or read, or has over 64 KiB.
+    pub fn carries<T>(mut self, name: impl Into<String>) -> Self
+    where
+        T: Clone + Serialize + DeserializeOwned + Send + Sync + 'static,
+    {
+        let name = name.into();
+        if !self.propagation.carry::<T>(name.clone()) {
+            self.carried_twice = Some(name);
+        }
+        self
+    }
+
+    /// Has traces go on across nodes. `inject` gives the headers for the span of a call that this node
+    /// sends. `extract` makes a span from those of one that it receives, and the call runs below that.
+    ///
+    /// These are the two halves of an OpenTelemetry propagator:
+    ///
+    /// ```
+    /// use std::collections::HashMap;
+    ///
+    /// use callboard::cluster::NodeOptions;
+    /// # fn inject_context(_: &tracing::Span, _: &mut HashMap<String, String>) {}
+    /// # fn set_parent(_: &tracing::Span, _: &HashMap<String, String>) {}
+    ///
+    /// let options = NodeOptions::new("nats://127.0.0.1:4222", "shop").propagates_traces(
+    ///     |span| {
+    ///         let mut headers = HashMap::new();
+    ///         // `propagator.inject_context(&span.context(), &mut headers)`
+    ///         inject_context(span, &mut headers);
+    ///         headers
+    ///     },
+    ///     |headers| {
+    ///         let span = tracing::info_span!("received");
+    ///         // `span.set_parent(propagator.extract(headers))`
+    ///         set_parent(&span, headers);
+    ///         span
+    ///     },
+    /// );
+    /// ```
+    pub fn propagates_traces(
+        mut self,
+        inject: impl Fn(&Span) -> HashMap<String, String> + Send + Sync + 'static,
+        extract: impl Fn(&HashMap<String, String>) -> Span + Send + Sync + 'static,
+    ) -> Self {
+        self.propagation.trace(Arc::new(inject), Arc::new(extract));
+        self
+    }
+
     /// Joins the cluster, with the current runtime's [`System`].
     ///
     /// # Errors
@@ -183,6 +242,7 @@ impl NodeOptions {
             cluster,
             lease,
             builders,
+            propagation: self.propagation,
             runtime: Handle::current(),
             store: Store::new(records, backend.clone(), lease),
             backend,
@@ -218,6 +278,11 @@ impl NodeOptions {
         if let Some(replicas) = replicas.filter(|replicas| !(1..=5).contains(replicas)) {
             return Err(ClusterError::invalid(format!(
                 "`replicas` must be 1 to 5, not {replicas}"
+            )));
+        }
+        if let Some(name) = &self.carried_twice {
+            return Err(ClusterError::invalid(format!(
+                "`carries` was given the name {name:?} twice"
             )));
         }
         let mut builders = BTreeMap::new();

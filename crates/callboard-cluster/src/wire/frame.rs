@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::{BufMut, BytesMut};
+use bytes::{BufMut, Bytes, BytesMut};
 use callboard_core::__private::remote::{Failed, Fault, Strike, Terms, cause};
 use callboard_core::{ActorState, ExitReason, TaskId};
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,7 @@ pub(crate) enum Request<'a> {
         watch: TaskId,
         method: &'a str,
         terms: Terms,
+        baggage: Baggage,
     },
     /// Asks how one of the receiver's tasks ends.
     Follow(TaskId),
@@ -63,6 +64,13 @@ pub(crate) enum Request<'a> {
         to: (LifeId, TaskId),
         outlives: bool,
     },
+}
+
+/// A call's request context and trace context, each by name.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Baggage {
+    pub(crate) values: Vec<(String, Bytes)>,
+    pub(crate) trace: Vec<(String, String)>,
 }
 
 /// What a node's references mean for an actor's life.

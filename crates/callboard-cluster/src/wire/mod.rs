@@ -14,8 +14,8 @@ mod record;
 mod tests;
 
 pub(crate) use self::frame::{
-    About, Answer, Exit, Frame, Garbled, Holders, Interest, MAX_FRAME, Order, Question, Request,
-    Response, clip, clip_fault,
+    About, Answer, Baggage, Exit, Frame, Garbled, Holders, Interest, MAX_FRAME, Order, Question,
+    Request, Response, clip, clip_fault,
 };
 pub(crate) use self::group::{Clash, Entrant, FromHub, ToHub};
 pub(crate) use self::listing::{ActorRow, Listing, NodeRow, TaskRow};

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use callboard_core::__private::remote::{Blueprint, Failed, Fault, Profile, Strike, Terms};
-use callboard_core::{ActorState, TaskErrorKind, TaskId, TaskState};
+use callboard_core::{ActorState, Priority, TaskErrorKind, TaskId, TaskState};
 use fastrand::Rng;
 
 use super::{
-    About, ActorRow, Address, Answer, Claim, Exit, Frame, GroupRecord, Holders, Interest, Listing,
-    Member, NodeRow, Order, Packet, Question, Record, Request, Response, Segment, Stage, TaskRow,
-    clip, decode, encode, group_samples,
+    About, ActorRow, Address, Answer, Baggage, Claim, Exit, Frame, GroupRecord, Holders, Interest,
+    Listing, Member, NodeRow, Order, Packet, Question, Record, Request, Response, Segment, Stage,
+    TaskRow, clip, decode, encode, group_samples,
 };
 use crate::codec::{Encoding, from_bytes, to_bytes};
 use crate::types::ActorType;
@@ -72,10 +72,13 @@ fn frames() -> Vec<Frame<'static>> {
         outlives: true,
         sweeps: false,
         retries: 3,
+        priority: Priority::High,
     };
+    let (values, trace) = (vec![("v".into(), [4][..].into())], vec![("k".into(), "t".into())]);
+    let baggage = Baggage { values, trace };
     let holders = Holders { known: [2].into(), unknown: true };
     let mut requests = vec![
-        Request::Call { actor: 1, watch: id(), method: "b", terms },
+        Request::Call { actor: 1, watch: id(), method: "b", terms, baggage },
         Request::Follow(id()),
         Request::Strike(Strike {
             fault: Fault::new(Cancelled, "why"),
@@ -120,10 +123,12 @@ fn frames() -> Vec<Frame<'static>> {
         Response::Transferred,
     ];
     let kinds = [Cancelled, DeadlineExceeded, Panicked, ActorDied, MailboxFull, DependencyFailed];
-    responses.extend(kinds.into_iter().chain([Deadlock, Shutdown, BadMessage]).map(|kind| {
-        let failed = Failed::new(Fault { kind, detail: None }, true);
-        Response::Ended { failed: Some(failed), lingers: false }
-    }));
+    responses.extend(kinds.into_iter().chain([Deadlock, Shutdown, BadMessage, ReturnedErr]).map(
+        |kind| {
+            let failed = Failed::new(Fault { kind, detail: None }, true);
+            Response::Ended { failed: Some(failed), lingers: false }
+        },
+    ));
     let states = {
         use ActorState::*;
         [WaitingForResources, Starting, Running, Restarting, Stopping]

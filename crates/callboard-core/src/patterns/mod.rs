@@ -11,7 +11,7 @@ mod watch;
 
 #[cfg(feature = "wire")]
 pub(crate) use stream::remote as remote_stream;
-pub use stream::{Emitter, TaskStream, stream};
+pub use stream::{Emitter, TaskStream, end_stream, stream};
 pub use subscription::Subscription;
 pub use supervisor::{
     ChildOptions, RestartPolicy, Strategy, Supervisor, SupervisorBuilder, SupervisorError,

@@ -156,7 +156,13 @@ impl System {
     ///
     /// Once the future has been polled, the shutdown goes on even if it is dropped.
     pub fn shutdown(&self, grace: Duration) -> impl Future<Output = ShutdownReport> + Send + use<> {
-        shutdown::run(self.clone(), grace)
+        shutdown::run(self.clone(), grace, grace)
+    }
+
+    /// As [`shutdown`](Self::shutdown), with `more` in place of the second `grace`.
+    #[doc(hidden)]
+    pub async fn __shutdown_unevenly(&self, grace: Duration, more: Duration) -> ShutdownReport {
+        shutdown::run(self.clone(), grace, more).await
     }
 
     /// Every listed task, with the actor that it waits or runs on. Some may have just ended.

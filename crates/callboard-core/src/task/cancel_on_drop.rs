@@ -3,9 +3,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::cancel::cancel_raw;
-use super::{CurrentTask, TaskHandle, impl_as_task};
-use crate::types::{Canceller, Failure, TaskError};
+use super::{TaskHandle, impl_as_task};
+use crate::types::TaskError;
 
 /// A [`TaskHandle`] that cancels its task recursively if it is dropped before it gives its result.
 ///
@@ -22,19 +21,18 @@ impl_as_task!(CancelOnDrop<T>, |this| this.handle.raw());
 
 impl<T> CancelOnDrop<T> {
     pub(super) fn new(handle: TaskHandle<T>) -> Self {
+        handle.raw().state().set_guarded(true);
         Self { handle }
+    }
+
+    #[cfg(feature = "wire")]
+    pub(crate) fn disarm(self) -> TaskHandle<T> {
+        self.handle.raw().state().set_guarded(false);
+        self.handle
     }
 
     pub(crate) fn handle(&self) -> &TaskHandle<T> {
         &self.handle
-    }
-}
-
-#[cfg(feature = "wire")]
-impl CancelOnDrop<()> {
-    /// The plain handle. What is dropped then guards a task that has ended.
-    pub(crate) fn disarm(mut self) -> TaskHandle<()> {
-        std::mem::replace(&mut self.handle, super::spawn::finished(()))
     }
 }
 
@@ -43,14 +41,5 @@ impl<T> Future for CancelOnDrop<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         Pin::new(&mut self.handle).poll(cx)
-    }
-}
-
-impl<T> Drop for CancelOnDrop<T> {
-    fn drop(&mut self) {
-        if !self.handle.is_spent() {
-            let by = Canceller::Guard { task: CurrentTask::with(|task| task.id()) };
-            cancel_raw(self.handle.raw(), &Failure::cancel(by, None), true, false);
-        }
     }
 }

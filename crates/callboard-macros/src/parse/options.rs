@@ -2,12 +2,12 @@
 
 use proc_macro2::Span;
 use syn::spanned::Spanned;
-use syn::{Attribute, Error, LitStr, Meta, Result, Token};
+use syn::{Attribute, Error, Ident, LitStr, Meta, Result, Token};
 
 use super::settings::set_once;
 
-const CHOICES: &str = "`atomic`, `blocking`, `cooperative`, `interruptible`, `shielded`, \
-                       `retry`, `stream` or `group = \"name\"`";
+const CHOICES: &str = "`atomic`, `blocking`, `cooperative`, `interruptible`, `local`, `shielded`, \
+                       `retry`, `snapshot`, `stream`, `priority = high` or `group = \"name\"`";
 
 /// Each flag that is set holds the place where it was written.
 #[derive(Default)]
@@ -16,9 +16,13 @@ pub(crate) struct Options {
     pub(crate) blocking: Option<Span>,
     pub(crate) cooperative: Option<Span>,
     pub(crate) interruptible: Option<Span>,
+    pub(crate) local: Option<Span>,
     pub(crate) shielded: Option<Span>,
     pub(crate) retry: Option<Span>,
+    pub(crate) snapshot: Option<Span>,
     pub(crate) stream: Option<Span>,
+    /// The variant of `Priority`.
+    pub(crate) priority: Option<Ident>,
     pub(crate) group: Option<LitStr>,
 }
 
@@ -39,8 +43,21 @@ impl Options {
                 "blocking" => &mut self.blocking,
                 "cooperative" => &mut self.cooperative,
                 "interruptible" => &mut self.interruptible,
+                "local" => &mut self.local,
                 "shielded" => &mut self.shielded,
                 "retry" => &mut self.retry,
+                "snapshot" => &mut self.snapshot,
+                "priority" => {
+                    let level = meta.value().and_then(syn::parse::ParseBuffer::parse::<Ident>);
+                    let variant = match level.map(|it| it.to_string()).as_deref() {
+                        Ok("high") => "High",
+                        Ok("normal") => "Normal",
+                        Ok("low") => "Low",
+                        _ => return Err(meta.error("write `priority = high`, `normal` or `low`")),
+                    };
+                    let variant = Ident::new(variant, Span::call_site());
+                    return set_once(&mut self.priority, variant, &meta);
+                }
                 "stream" => &mut self.stream,
                 "group" => {
                     let group = meta.value().and_then(syn::parse::ParseBuffer::parse);

@@ -48,6 +48,7 @@ mod joining;
 mod leaving;
 mod listing;
 mod memory;
+mod methods;
 mod moving;
 mod names;
 mod outages;
@@ -55,6 +56,7 @@ mod patterns;
 mod placement;
 mod seeds;
 mod stand_in;
+mod streams;
 mod upgrade;
 
 use std::fmt::Debug;

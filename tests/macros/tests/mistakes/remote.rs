@@ -6,8 +6,8 @@ impl NoFeature {
 
     fn opaque(&self, _text: impl Into<String>) {}
 
-    #[call(stream)]
-    async fn stream(&self, _out: callboard::Emitter<u8>) {}
+    #[call(local)]
+    fn allowed<T: Send + 'static>(&self, _value: T) {}
 }
 
 struct Generic<T>(T);
@@ -16,5 +16,10 @@ struct Generic<T>(T);
 impl<T> Generic<T> {
     fn call(&self) {}
 }
+
+struct NotRemote;
+
+#[callboard::actor(name = "Other")]
+impl NotRemote {}
 
 fn main() {}

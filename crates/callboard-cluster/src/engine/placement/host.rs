@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use crate::codec;
-use crate::engine::endpoint::{Endpoint, RemoteActor, endpoints, type_of};
+use crate::engine::endpoint::{Endpoint, RemoteActor, type_of};
 use crate::engine::owned::{Departure, Resident};
 use crate::engine::{Engine, LifeContext};
 use crate::io::{Entry, Slot};
@@ -56,7 +56,7 @@ impl Builder {
             let blueprint = Blueprint { resources, ..record.blueprint.clone() };
             host(&node.system, blueprint, context.life.clone(), build)
         };
-        Self { actor_type: type_of::<A>(), endpoints: endpoints::<A>(), launch: Arc::new(launch) }
+        Self { actor_type: type_of::<A>(), endpoints: A::__endpoints(), launch: Arc::new(launch) }
     }
 }
 

@@ -77,7 +77,7 @@ impl Body for RemoteCall {
     }
 
     fn withdraw(&self) {
-        self.ticket.home().withdraw(self.method.lane, &self.ticket);
+        self.ticket.home().withdraw(self.method, &self.ticket);
         self.payload.discard_input();
     }
 
@@ -192,7 +192,13 @@ impl Sent {
 
     /// Its options as of now.
     pub fn terms(&self) -> Terms {
-        self.away.terms(self.body().detached)
+        let RemoteCall { ticket, method, detached, .. } = self.body();
+        self.away.terms(*detached, ticket.place(method).priority)
+    }
+
+    /// The call as a task.
+    pub fn task(&self) -> &Away {
+        &self.away
     }
 
     /// What was passed to [`call`].

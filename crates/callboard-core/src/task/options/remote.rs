@@ -18,10 +18,25 @@ impl TaskOptions {
 
     /// What travels of these, or `None` if they are the defaults.
     pub(crate) fn for_travel(&self) -> Result<Option<RefOptions>, &'static str> {
-        let Self { name, timeout, deadline, tokens, detached, cancel_children, gate: _ } = self;
+        let Self {
+            name,
+            timeout,
+            deadline,
+            tokens,
+            detached,
+            cancel_children,
+            cancel_on_drop,
+            priority,
+            values,
+            gate: _,
+        } = self;
         if !tokens.is_empty() {
             return Err("a reference that has a `cancel_on` token cannot leave its node: \
                         send one without, and cancel the call that carries it");
+        }
+        if !values.is_empty() {
+            return Err("a reference that has request context cannot leave its node: \
+                        send one without, and give the context to the call that carries it");
         }
         let options = RefOptions {
             name: name.as_deref().map(str::to_owned),
@@ -29,19 +44,25 @@ impl TaskOptions {
             deadline: deadline.map(|at| at.saturating_duration_since(Instant::now())),
             detached: *detached,
             sweeps: *cancel_children,
+            cancel_on_drop: *cancel_on_drop,
+            priority: *priority,
         };
         Ok(Some(options).filter(|options| *options != RefOptions::default()))
     }
 }
 
 impl From<RefOptions> for TaskOptions {
-    fn from(RefOptions { name, timeout, deadline, detached, sweeps }: RefOptions) -> Self {
+    fn from(options: RefOptions) -> Self {
+        let RefOptions { name, timeout, deadline, detached, sweeps, cancel_on_drop, priority } =
+            options;
         Self {
             name: name.map(Into::into),
             timeout,
             deadline: deadline.and_then(|left| Instant::now().checked_add(left)),
             detached,
             cancel_children: sweeps,
+            cancel_on_drop,
+            priority,
             ..Self::new()
         }
     }

@@ -9,7 +9,7 @@ use crate::runtime::RuntimeContext;
 use crate::task::create::NewTask;
 use crate::task::state::{Eviction, Stop};
 use crate::task::{Body, RawTask, TaskRef, Traits, cancel, end, limits, run, tree};
-use crate::types::{Failure, TaskId, TaskState};
+use crate::types::{Failure, Priority, TaskId, TaskState};
 
 /// The duty to end a task that runs elsewhere. Dropped undone, it fails the task.
 ///
@@ -46,8 +46,18 @@ impl Away {
         self.task.raw()
     }
 
+    /// Shows `look` the task's request context of type `T`, if it has one.
+    pub fn with_context<T: 'static, R>(&self, look: impl FnOnce(&T) -> R) -> Option<R> {
+        self.raw().if_extras(|extras| extras.values.clone())?.find().map(look)
+    }
+
+    /// The task's span, if it has one.
+    pub fn span(&self) -> Option<tracing::Span> {
+        Some(self.raw().if_extras(|extras| extras.trace.clone())??.span())
+    }
+
     /// The task's options as of now.
-    pub(crate) fn terms(&self, detached: bool) -> Terms {
+    pub(crate) fn terms(&self, detached: bool, priority: Priority) -> Terms {
         let task = self.raw();
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
         let (name, sweeps) =
@@ -59,6 +69,7 @@ impl Away {
             outlives: detached || task.load().is_shielded(),
             sweeps,
             retries: task.retries(),
+            priority,
         }
     }
 

@@ -20,7 +20,7 @@ pub use guest::{Guest, Progress, take_value};
 pub use serial::{Passport, TaskPort, is_forcible, with_task_port};
 
 use super::{RawTask, TaskOptions};
-use crate::types::{Failure, TaskErrorKind, TaskId};
+use crate::types::{Failure, Priority, TaskErrorKind, TaskId};
 
 /// A task's cause, as it travels.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -108,12 +108,14 @@ pub struct Terms {
     pub sweeps: bool,
     /// How many of its retries it has used.
     pub retries: u32,
+    /// Its own, or else its method's.
+    pub priority: Priority,
 }
 
 impl Terms {
     /// The options that make a guest keep these terms, behind `gate`.
     pub fn into_options(self, gate: Arc<dyn Gate>) -> TaskOptions {
-        let mut options = TaskOptions::gated(gate).detached();
+        let mut options = TaskOptions::gated(gate).priority(self.priority);
         if self.sweeps {
             options = options.cancel_children_on_exit();
         }
@@ -132,6 +134,8 @@ pub struct RefOptions {
     pub(super) deadline: Option<Duration>,
     pub(super) detached: bool,
     pub(super) sweeps: bool,
+    pub(super) cancel_on_drop: bool,
+    pub(super) priority: Option<Priority>,
 }
 
 /// An id that no task of this process has.
