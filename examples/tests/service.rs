@@ -1,9 +1,12 @@
-//! Runs the `service` example as a process, and talks to it over a socket.
+//! Runs the `service` and `agents` examples as processes, and talks to them over a socket.
 //!
-//! `cargo test -p callboard-examples --all-features` builds it first. A lock on the database serves
+//! `cargo test -p callboard-examples --all-features` builds them first. A lock on the database serves
 //! as a gate.
 
 #![cfg(unix)]
+
+#[path = "service/agents.rs"]
+mod agents;
 
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -32,16 +35,24 @@ struct Process {
 
 impl Process {
     fn spawn(args: &[&str]) -> Self {
+        Self::spawn_example("service", args)
+    }
+
+    fn spawn_example(name: &str, args: &[&str]) -> Self {
         let program = env::current_exe().unwrap().parent().unwrap().with_file_name("examples");
         let dir = TempDir::new().unwrap();
         let output = File::create(dir.path().join("output")).unwrap();
-        let mut command = Command::new(program.join("service"));
+        let mut command = Command::new(program.join(name));
         command.current_dir(&dir).args(args).stdout(output.try_clone().unwrap()).stderr(output);
         Self { child: command.spawn().expect("the example has been built"), dir }
     }
 
     fn serve(args: &[&str]) -> (Self, Client) {
-        let process = Self::spawn(args);
+        Self::serve_example("service", args)
+    }
+
+    fn serve_example(name: &str, args: &[&str]) -> (Self, Client) {
+        let process = Self::spawn_example(name, args);
         let address = wait_for("the service to listen", || {
             process.output().strip_prefix("listening on ")?.split_once('\n')?.0.parse().ok()
         });
@@ -82,9 +93,16 @@ struct Client(SocketAddr);
 
 impl Client {
     fn send(&self, request: &str) -> TcpStream {
+        self.send_with(request, "", "")
+    }
+
+    fn send_with(&self, request: &str, headers: &str, body: &str) -> TcpStream {
         let mut socket = TcpStream::connect(self.0).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        let text = format!("{request} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
+        let text = format!(
+            "{request} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{headers}Content-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
         socket.write_all(text.as_bytes()).unwrap();
         socket
     }

@@ -9,7 +9,7 @@ use crate::target::Target::{self, AtLeast, AtMost, Faster, Flat};
 use crate::workload::{Program, Unit, Workload};
 use crate::workloads::tree::Shape;
 use crate::workloads::{
-    agent, atomic, banking, builds, calls, chameneos, dashboard, fork_join, latency, memory,
+    agent, atomic, banking, builds, calls, chameneos, dashboard, fork_join, keys, latency, memory,
     ping_pong, ring, scaling, skynet, tree, waits,
 };
 
@@ -50,6 +50,7 @@ pub(crate) fn all() -> Vec<Workload> {
         traffic,
         programs,
         atomic_calls,
+        keys_and_stores,
         waiting,
         cancelling,
         sharing_cores,
@@ -167,6 +168,32 @@ fn atomic_calls() -> Vec<Workload> {
         ratio("atomic-1mib", "`atomic` over a call and a clone, 1 MiB", |_, clock| {
             atomic::large(clock).boxed()
         }),
+    ]
+}
+
+fn keys_and_stores() -> Vec<Workload> {
+    let speedup = |name, about, program, least| {
+        Workload::new(name, about, program).unit(Unit::Speedup).only(ALONE).target(AtLeast(least))
+    };
+    vec![
+        speedup(
+            "live-key",
+            "a call to a live key, against a plain reference",
+            |_, clock| keys::live(clock).boxed(),
+            0.6,
+        ),
+        speedup(
+            "stored-1",
+            "stored calls to one key, against a synced transaction each",
+            |_, clock| keys::stored(clock, 1).boxed(),
+            0.8,
+        ),
+        speedup(
+            "stored-1k",
+            "the same, to 1,000 keys at once",
+            |_, clock| keys::stored(clock, 1000).boxed(),
+            20.0,
+        ),
     ]
 }
 

@@ -6,7 +6,7 @@
 //
 // Locks are taken in this order, and each may be skipped:
 //
-//   1. The names of a runtime's actors, or else the seats of a pool.
+//   1. The names of a runtime's actors, the seats of a pool, or the keys of a `Keyed`.
 //   2. A pool's mailbox.
 //   3. An actor's mailbox.
 //   4. A task. A parent comes before its child, and a scope before either.
@@ -29,8 +29,8 @@ mod types;
 mod util;
 
 pub use actor::{
-    Actor, ActorOptions, ActorRef, Callee, LocalActor, LookupError, Permit, Pool, RestartError,
-    SpawnError, WeakRef, get_actor, spawn, spawn_local,
+    Actor, ActorOptions, ActorRef, Callee, Keyed, LocalActor, LookupError, Permit, Pool,
+    RestartError, SpawnError, WeakRef, get_actor, spawn, spawn_local,
 };
 pub use observe::History;
 pub use patterns::{
@@ -55,6 +55,7 @@ pub mod context {
     //!
     //! Outside a task, these answer `false`, `None`, or never.
 
+    pub use crate::actor::keyed::key;
     pub use crate::actor::myself;
     pub use crate::task::context::{cancelled, current, deadline, is_cancelled, token};
     pub use crate::task::effects::{Cleanup, on_cancel, on_commit};
@@ -72,6 +73,14 @@ pub mod __private {
     pub use crate::types::{
         Access, Ending, Group, Hook, InspectErr, Kind, Method, Spec, State, hook,
     };
+
+    /// What a store needs.
+    pub mod stored {
+        pub use crate::actor::keyed::KeyFactory;
+        pub use crate::task::reply::{
+            Reply, fail_call, hold_reply, set_outcome_unknown, take_store_terms,
+        };
+    }
 
     /// What the cluster needs.
     #[cfg(feature = "wire")]

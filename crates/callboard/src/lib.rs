@@ -35,6 +35,7 @@
 //! | See what is running, and end it all | [`System`], [`shutdown`] |
 //! | Find out why it is slow or stuck | [`System::dump`], [`System::set_history`], [`History`] |
 //! | Split a job over ranks | [`collectives`], [`pipeline`] |
+//! | Keep an actor for each key, or one whose state survives | [`Keyed`], and `store`, behind the feature of that name |
 //! | Serve requests with axum or hyper | `tower`, behind the feature of that name |
 //! | Go past one machine | `cluster`, behind the feature of that name |
 
@@ -50,8 +51,21 @@ pub mod dashboard;
 pub mod pipeline;
 #[cfg(feature = "shutdown")]
 pub mod shutdown;
+#[cfg(feature = "store")]
+pub mod store;
 #[cfg(feature = "tower")]
 pub mod tower;
+
+pub mod context {
+    //! What code can ask of, and do to, the task that it runs in.
+    //!
+    //! Outside a task, these answer `false`, `None`, or never.
+
+    pub use callboard_core::context::*;
+
+    #[cfg(feature = "store")]
+    pub use crate::store::outbox::outbox;
+}
 
 pub use callboard_core::*;
 #[doc = include_str!("actor.md")]

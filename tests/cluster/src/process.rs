@@ -46,6 +46,11 @@ impl Process {
         panic!("the process ended before it said {text:?}:\n{}", earlier.join("\n"));
     }
 
+    /// The next line, if it has been written.
+    pub fn said(&mut self) -> Option<String> {
+        self.lines.try_recv().ok()
+    }
+
     pub fn tell(&mut self, line: &str) {
         writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
     }

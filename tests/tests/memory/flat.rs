@@ -43,6 +43,18 @@ async fn below_one_parent(test: impl Future<Output = ()> + Send + 'static) {
 }
 
 #[apply(isolated)]
+async fn keys_that_have_been_evicted() {
+    let build = async |_| Ok::<_, String>(Counter::default());
+    let (keys, mut next) = (ActorOptions::new().max_live_keys(10).spawn_keyed(build).unwrap(), 0);
+    assert_flat(10_000, || {
+        next += 1;
+        let call = keys.get(&next.to_string()).add(1);
+        async { assert_eq!(call.await.unwrap(), 1) }
+    })
+    .await;
+}
+
+#[apply(isolated)]
 async fn a_million_calls_below_one_parent() {
     below_one_parent(async {
         let counter = spawn(Counter::default());

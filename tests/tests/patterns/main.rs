@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod feeds;
+mod keys;
 mod pool_calls;
 mod pool_life;
 mod pool_members;

@@ -12,6 +12,7 @@ pub(crate) mod chameneos;
 mod counter;
 pub(crate) mod dashboard;
 pub(crate) mod fork_join;
+pub(crate) mod keys;
 pub(crate) mod latency;
 pub(crate) mod memory;
 pub(crate) mod ping_pong;

@@ -118,7 +118,8 @@ pub(super) fn end_state(
         {
             inner.life.note_torn();
         }
-        if is_last {
+        // A key tries again only for a new call.
+        if is_last || actor.settings().is_key && matches!(reason, ExitReason::StartFailed(_)) {
             calls.extend(inner.queue.drain().into_iter().map(|call| (call, Eviction::FINAL)));
         }
         Some((reason, calls))
@@ -156,9 +157,16 @@ pub(crate) async fn wound_up(actor: &Mailbox) {
     }
 }
 
-pub(super) async fn ready(actor: &Mailbox) -> Result<(), TaskError> {
+pub(super) async fn ready(actor: &Arc<Mailbox>) -> Result<(), TaskError> {
+    if actor.settings().is_key {
+        actor.until(|inner| (inner.life.phase() != Phase::Retiring).then_some(())).await;
+        actor.change(|inner| inner.life.wake());
+    }
     let outcome = actor.until(|inner| match inner.life.exit() {
         Some(reason) => Some(Err(reason.clone())),
+        None if inner.life.is_dormant() => {
+            Some(inner.life.last_failure().cloned().map_or(Ok(()), Err))
+        }
         None if inner.life.will_reopen() => None,
         None => (inner.life.phase() == Phase::Running).then_some(Ok(())),
     });

@@ -78,6 +78,8 @@ pub(super) struct Life {
     budget: Budget,
     /// Its supervisor replaces even a state that has stopped.
     permanent: bool,
+    /// It is a key: a call revives it.
+    is_key: bool,
     /// Why the latest state ended, or is ending.
     verdict: Option<ExitReason>,
     restarts: u32,
@@ -103,6 +105,7 @@ impl Life {
             request: None,
             budget,
             permanent: false,
+            is_key: false,
             verdict: None,
             restarts: 0,
             torn: false,
@@ -209,6 +212,8 @@ impl Life {
 
     pub(super) fn public_state(&self) -> ActorState {
         match self.phase {
+            _ if self.is_dormant() => ActorState::Dormant,
+            Phase::Retiring if self.is_key => ActorState::Stopping,
             _ if self.will_reopen() => ActorState::Restarting,
             _ if !self.is_open() => ActorState::Stopping,
             Phase::Placing => ActorState::WaitingForResources,
@@ -226,6 +231,23 @@ impl Life {
 
     pub(super) fn make_permanent(&mut self) {
         self.permanent = true;
+    }
+
+    pub(super) fn make_key(&mut self) {
+        (self.permanent, self.is_key) = (true, true);
+    }
+
+    /// Whether it is a key that has no state, and is building none.
+    pub(super) fn is_dormant(&self) -> bool {
+        self.is_key && self.phase == Phase::Down
+    }
+
+    /// Revives a dormant key. An eviction counts as no restart.
+    pub(super) fn wake(&mut self) {
+        if self.is_dormant() {
+            self.verdict.take_if(|verdict| !verdict.is_failure());
+            self.revive();
+        }
     }
 
     /// Takes the actor from its supervisor.
@@ -398,7 +420,7 @@ impl Life {
                 ActorState::WaitingForResources => Phase::Placing,
                 ActorState::Starting | ActorState::Restarting => Phase::Starting,
                 ActorState::Running => Phase::Running,
-                ActorState::Stopping => self.phase,
+                ActorState::Stopping | ActorState::Dormant => self.phase,
             };
         }
     }

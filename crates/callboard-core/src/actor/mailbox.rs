@@ -21,7 +21,7 @@ use std::any::TypeId;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{
-    AtomicUsize,
+    AtomicU64,
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 
@@ -41,7 +41,7 @@ use super::winding;
 use crate::runtime::RuntimeContext;
 use crate::task::background::{self, Timing};
 use crate::task::waits::Monitor;
-use crate::task::{CurrentTask, Queued, RawTask, create, discard, end, limits};
+use crate::task::{CurrentTask, Queued, RawTask, TaskOptions, create, discard, end, limits};
 use crate::types::{
     ActorId, ActorLabel, ExitReason, Failure, Kind, Method, Spec, State, TaskErrorKind, TaskState,
 };
@@ -50,6 +50,8 @@ use crate::util::sync::{Mutex, MutexGuard, scoped_cell};
 
 /// With no limit chosen, this many pending calls earn a warning.
 const WARN_AT: usize = 10_000;
+
+const WEAK: u64 = 1 << 32;
 
 scoped_cell!(static CURRENT: Arc<Mailbox>);
 
@@ -63,8 +65,8 @@ pub(crate) struct Mailbox {
     runtime: Arc<RuntimeContext>,
     /// Its place in the directory.
     key: Key,
-    /// How many references keep the actor alive.
-    refs: AtomicUsize,
+    /// How many references keep the actor alive, and above [`WEAK`], how many do not.
+    refs: AtomicU64,
     settings: Option<Box<Settings>>,
     /// Notified when the life changes, and when an actor that is not running becomes unwanted.
     changed: Notify,
@@ -170,7 +172,7 @@ impl Mailbox {
         settings: Option<Box<Settings>>,
         inner: Inner,
     ) -> Self {
-        let (refs, changed, inner) = (AtomicUsize::new(1), Notify::new(), Mutex::new(inner));
+        let (refs, changed, inner) = (AtomicU64::new(1), Notify::new(), Mutex::new(inner));
         Self { id, spec, identity, runtime, key, refs, settings, changed, inner }
     }
 
@@ -246,14 +248,33 @@ impl Mailbox {
 
     #[inline]
     pub(super) fn release_ref(self: &Arc<Self>) {
-        if self.refs.fetch_sub(1, AcqRel) == 1 {
+        if self.refs.fetch_sub(1, AcqRel) % WEAK == 1 {
             self.unlock(self.lock());
         }
     }
 
     #[inline]
     pub(super) fn is_referred_to(&self) -> bool {
-        self.refs.load(Acquire) > 0 || self.settings().keep_alive
+        !self.refs.load(Acquire).is_multiple_of(WEAK) || self.settings().keep_alive
+    }
+
+    pub(super) fn add_weak_ref(&self) {
+        self.refs.fetch_add(WEAK, Relaxed);
+    }
+
+    pub(super) fn release_weak_ref(&self) {
+        self.refs.fetch_sub(WEAK, AcqRel);
+    }
+
+    /// Whether it has one reference, and no weak one such as a timer's.
+    pub(super) fn has_one_holder(&self) -> bool {
+        self.refs.load(Acquire) == 1
+    }
+
+    /// Whether it is a key with no state and no call.
+    pub(crate) fn is_dormant(&self) -> bool {
+        let inner = self.lock();
+        inner.life.is_dormant() && inner.is_idle()
     }
 
     /// Whether no call is left, and no more can come.
@@ -299,6 +320,10 @@ impl Mailbox {
 
     #[inline(never)]
     fn unlock_and_tell(self: &Arc<Self>, mut inner: Locked<'_>) {
+        let wakes = inner.life.is_dormant() && inner.queue.len() > 0;
+        if wakes {
+            inner.life.wake();
+        }
         let (is_running, is_unwanted) =
             (inner.life.phase() == Phase::Running, self.is_unwanted(&inner));
         let is_due =
@@ -319,7 +344,7 @@ impl Mailbox {
         monitor.tell(self);
         offer.deliver(self);
         untimed.iter().for_each(limits::set_timer);
-        if is_unwanted && !is_running {
+        if wakes || is_unwanted && !is_running {
             self.changed.notify_waiters();
         }
         if let Some(listener) = &self.settings().listener {
@@ -368,6 +393,13 @@ impl Mailbox {
         options: Option<&CallOptions>,
     ) {
         create::announce(&call, options.and_then(CallOptions::task), Some(self.id));
+        if options.and_then(CallOptions::task).is_some_and(TaskOptions::has_store_terms)
+            && !self.settings().is_stored
+        {
+            let detail =
+                format!("it has an idempotency key, and {self} is in no store to keep that");
+            end::reject(&call, &Failure::new(TaskErrorKind::Store, detail));
+        }
         let is_reserved = options.is_some_and(CallOptions::spend_permit);
         let mut background = background::timing(self.id);
         let mut inner = self.lock();

@@ -36,6 +36,8 @@ pub struct ActorOptions {
     pub(super) groups: BTreeMap<String, usize>,
     pub(super) max_restarts: u32,
     pub(super) backoff: Option<(Duration, Duration)>,
+    pub(super) idle_after: Option<Duration>,
+    pub(super) max_live_keys: Option<usize>,
 }
 
 /// The options that a mailbox goes on consulting.
@@ -49,6 +51,9 @@ pub(super) struct Settings {
     pub(super) survive_panics: bool,
     pub(super) keep_alive: bool,
     pub(super) inline: bool,
+    /// It is one of a [`Keyed`](super::Keyed), and its name is its key.
+    pub(super) is_key: bool,
+    pub(super) is_stored: bool,
     /// The thread that a local actor's code runs on.
     pub(super) home: Option<Home>,
     /// Limits restarts in place of a count over the actor's whole life.
@@ -87,6 +92,8 @@ impl Settings {
         survive_panics: false,
         keep_alive: false,
         inline: true,
+        is_key: false,
+        is_stored: false,
         home: None,
         restart_window: None,
         listener: None,
@@ -115,6 +122,8 @@ impl ActorOptions {
             groups: BTreeMap::new(),
             max_restarts: 0,
             backoff: None,
+            idle_after: None,
+            max_live_keys: None,
         }
     }
 
@@ -235,7 +244,13 @@ impl ActorOptions {
         for group in spec.groups.iter().filter(|it| !self.groups.contains_key(it.name)) {
             check(group.name, "group", Some(group.limit))?;
         }
+        check("", "max_live_keys", self.max_live_keys)?;
         match self.backoff {
+            _ if !self.settings.is_key
+                && (self.idle_after.is_some() || self.max_live_keys.is_some()) =>
+            {
+                Err(SpawnError::OnlyForKeys)
+            }
             Some((min, max)) if min > max => Err(SpawnError::InvalidBackoff { min, max }),
             _ if self.max_restarts > 0 && !has_factory => Err(SpawnError::NoFactory),
             _ => Ok(()),
@@ -310,6 +325,16 @@ pub enum SpawnError {
         expected: &'static str,
         /// The type that the actor has.
         found: &'static str,
+    },
+    /// An option for keys was given to another kind of actor.
+    #[error("only a key can come back after `idle_after` or `max_live_keys`: use `spawn_keyed`")]
+    OnlyForKeys,
+    /// Actors by key were given an option that they have no use for.
+    #[error("{option} cannot be set for actors by key")]
+    #[non_exhaustive]
+    NotForKeys {
+        /// The option.
+        option: &'static str,
     },
     /// The OS gave the actor no thread.
     #[error("the OS gave the actor no thread: {cause}")]

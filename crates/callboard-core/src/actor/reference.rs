@@ -76,11 +76,17 @@ pub(super) struct CallOptions {
     passes_stop: bool,
     /// The actor's methods, if the reference is an [interface](super::interface)'s.
     methods: Option<&'static (dyn Any + Send + Sync)>,
+    /// What must last for as long as the reference does, such as a stored actor's store.
+    kept: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl CallOptions {
     pub(super) fn new(task: TaskOptions) -> Arc<Self> {
         Arc::new(Self { task: Some(task), ..Self::default() })
+    }
+
+    pub(super) fn keeping(kept: Arc<dyn Any + Send + Sync>) -> Arc<Self> {
+        Arc::new(Self { kept: Some(kept), ..Self::default() })
     }
 
     /// For calls that are accepted even if the actor has been told to stop.
@@ -165,7 +171,12 @@ impl<A: Callee> ActorRef<A> {
             None => CallOptions::new(options),
             Some(earlier) => {
                 let task = Some(earlier.task().into_iter().fold(options, TaskOptions::or));
-                Arc::new(CallOptions { task, permit: earlier.permit.clone(), ..*earlier })
+                Arc::new(CallOptions {
+                    task,
+                    permit: earlier.permit.clone(),
+                    kept: earlier.kept.clone(),
+                    ..*earlier
+                })
             }
         };
         Self::new(self.mailbox.clone(), Some(options)).into()
@@ -266,7 +277,7 @@ impl<A: Callee> ActorRef<A> {
             ..CallOptions::default()
         };
         let options = self.call_options().map(lasting).map(Arc::new);
-        WeakRef { mailbox: self.mailbox().clone(), options, actor: PhantomData }
+        WeakRef::new(self.mailbox(), options)
     }
 }
 
@@ -284,6 +295,11 @@ pub struct WeakRef<A> {
 }
 
 impl<A> WeakRef<A> {
+    fn new(mailbox: &Arc<Mailbox>, options: Option<Arc<CallOptions>>) -> Self {
+        mailbox.add_weak_ref();
+        Self { mailbox: mailbox.clone(), options, actor: PhantomData }
+    }
+
     pub(crate) fn mailbox(&self) -> &Arc<Mailbox> {
         &self.mailbox
     }
@@ -308,7 +324,13 @@ impl<A: Callee> WeakRef<A> {
 
 impl<A> Clone for WeakRef<A> {
     fn clone(&self) -> Self {
-        Self { mailbox: self.mailbox.clone(), options: self.options.clone(), actor: PhantomData }
+        Self::new(&self.mailbox, self.options.clone())
+    }
+}
+
+impl<A> Drop for WeakRef<A> {
+    fn drop(&mut self) {
+        self.mailbox.release_weak_ref();
     }
 }
 

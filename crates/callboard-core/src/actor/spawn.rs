@@ -210,6 +210,10 @@ where
     })
 }
 
+pub(super) fn identity_of<A: 'static>() -> Identity {
+    || (TypeId::of::<A>(), type_name::<A>())
+}
+
 /// An actor to be, with its type erased.
 pub(super) struct Draft<'a> {
     spec: &'static Spec,
@@ -221,13 +225,22 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     fn new<A: LocalActor>(options: Option<&'a ActorOptions>, runtime: Arc<RuntimeContext>) -> Self {
-        let identity = || (TypeId::of::<A>(), type_name::<A>());
-        Self { spec: A::__SPEC, identity, options, runtime, maker: Scope::starting() }
+        Self {
+            spec: A::__SPEC,
+            identity: identity_of::<A>(),
+            options,
+            runtime,
+            maker: Scope::starting(),
+        }
     }
 
-    pub(super) fn member_of(pool: &Mailbox, options: &'a ActorOptions) -> Self {
-        let (spec, identity, runtime) = (pool.spec(), pool.identity(), pool.runtime().clone());
-        Self { spec, identity, options: Some(options), runtime, maker: None }
+    /// A pool's member, or a key.
+    pub(super) fn of_kind(
+        (spec, identity): (&'static Spec, Identity),
+        runtime: &Arc<RuntimeContext>,
+        options: &'a ActorOptions,
+    ) -> Self {
+        Self { spec, identity, options: Some(options), runtime: runtime.clone(), maker: None }
     }
 
     /// Takes `name`, and follows its holder if it has one.

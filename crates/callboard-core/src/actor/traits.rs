@@ -34,7 +34,7 @@ pub trait LocalActor: Callee {
     #[doc(hidden)]
     const __SPEC: &'static Spec;
 
-    /// What every further block must repeat: `local`, `remote`, or nothing.
+    /// What every further block must repeat: `local`, `remote`, `stored`, or nothing.
     #[doc(hidden)]
     const __REACH: u8 = 0;
 

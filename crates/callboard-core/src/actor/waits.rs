@@ -162,6 +162,10 @@ impl Backlog {
         this.last_seq
     }
 
+    pub(super) fn last_seq(&self) -> u64 {
+        self.last_seq
+    }
+
     /// Notes a call that has come from a pool.
     pub(super) fn note(&mut self, method: &Method) {
         self.can_wait |= method.kind != Kind::Plain;

@@ -96,6 +96,7 @@ fn file_once(task: &RawTask) {
     let Some(extras) = links.extras() else { return };
     let (stamp, trace, values) =
         (extras.stamp.take(), extras.trace.take(), mem::take(&mut extras.values));
+    let unused = (extras.holder.take(), extras.store_terms.take());
     let outcome = stamp.and_then(|stamp| {
         let failure =
             task.cancel_state(&mut links, |it| it.failure.clone().filter(|_| state.is_failing()));
@@ -114,6 +115,7 @@ fn file_once(task: &RawTask) {
     if let Some(trace) = trace {
         trace.close(task);
     }
+    drop(unused);
     discard(Some(values).filter(|values| !values.is_empty()));
 }
 

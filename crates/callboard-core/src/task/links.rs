@@ -3,6 +3,7 @@
 //! It has three tiers. Most calls have the first alone, and the others are allocated when something
 //! is put in them.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
@@ -14,6 +15,7 @@ use tokio::time::{Instant, Sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::effects::Effects;
+use super::reply::Holder;
 use super::trace::Trace;
 use super::tree::Children;
 use super::values::Values;
@@ -72,6 +74,9 @@ pub(super) struct Extras {
     pub(super) effects: Effects,
     /// How many `shield` sections are open.
     pub(super) shields: usize,
+    // `reply`
+    pub(super) holder: Option<Holder>,
+    pub(super) store_terms: Option<Arc<dyn Any + Send + Sync>>,
     // `cancel`
     /// What `context::token` has given out.
     pub(super) token: Option<CancellationToken>,

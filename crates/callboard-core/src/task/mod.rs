@@ -40,6 +40,7 @@ mod raw;
 mod reference;
 #[cfg(feature = "wire")]
 pub(crate) mod remote;
+pub(crate) mod reply;
 mod run;
 mod scope;
 mod shared;

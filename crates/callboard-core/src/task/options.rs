@@ -1,5 +1,6 @@
 //! Options for one task.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,6 +40,8 @@ pub struct TaskOptions {
     cancel_on_drop: bool,
     priority: Option<Priority>,
     values: Values,
+    /// An idempotency key, or else what a store attaches to a call of its own.
+    store_terms: Option<Arc<dyn Any + Send + Sync>>,
     #[cfg(feature = "wire")]
     gate: Option<Arc<dyn super::remote::Gate>>,
 }
@@ -104,6 +107,19 @@ impl TaskOptions {
         Self { values: Values::of(value).or(&self.values), ..self }
     }
 
+    /// Makes a call to a stored actor safe to repeat. If a `&mut self` call with this key has been
+    /// committed for the same actor, this one gives that one's reply and runs nothing.
+    ///
+    /// The key is any text of up to 1,024 bytes. A call to an actor that is in no store is refused.
+    pub fn idempotency_key(self, key: impl Into<String>) -> Self {
+        self.__store_terms(Arc::new(key.into()))
+    }
+
+    #[doc(hidden)]
+    pub fn __store_terms(self, terms: Arc<dyn Any + Send + Sync>) -> Self {
+        Self { store_terms: Some(terms), ..self }
+    }
+
     /// [`spawn_task`](crate::spawn_task) with these options.
     ///
     /// # Panics
@@ -159,6 +175,11 @@ impl TaskOptions {
         self.priority
     }
 
+    #[inline]
+    pub(crate) fn has_store_terms(&self) -> bool {
+        self.store_terms.is_some()
+    }
+
     pub(super) fn cancels_on_drop(&self) -> bool {
         self.cancel_on_drop
     }
@@ -184,6 +205,7 @@ impl TaskOptions {
             cancel_on_drop: self.cancel_on_drop || earlier.cancel_on_drop,
             priority: self.priority.or(earlier.priority),
             values: self.values.or(&earlier.values),
+            store_terms: self.store_terms.or_else(|| earlier.store_terms.clone()),
             #[cfg(feature = "wire")]
             gate: self.gate.or_else(|| earlier.gate.clone()),
         }
@@ -198,10 +220,15 @@ impl TaskOptions {
         {
             links.set_deadline(deadline);
         }
-        if self.name.is_some() || self.has_tokens() || self.cancel_children {
+        if self.name.is_some()
+            || self.has_tokens()
+            || self.cancel_children
+            || self.has_store_terms()
+        {
             let extras = links.make_extras();
             (extras.name, extras.tokens) = (self.name.clone(), self.tokens.clone());
             extras.cancels_children_on_exit = self.cancel_children;
+            extras.store_terms.clone_from(&self.store_terms);
         }
         #[cfg(feature = "wire")]
         if let Some(gate) = &self.gate {

@@ -10,7 +10,7 @@ use super::discard::log_destructor;
 use super::state::{Eviction, Stop};
 use super::waits::probe;
 use super::{
-    Body, CurrentTask, Outcome, RawTask, Traits, cancel, effects, end, limits, shield, trace,
+    Body, CurrentTask, Outcome, RawTask, Traits, cancel, effects, end, limits, reply, shield, trace,
 };
 use crate::types::Failure;
 use crate::util::{BoxFuture, OneLine, Panic};
@@ -208,25 +208,29 @@ pub(super) fn panicked(task: &RawTask, panic: &Panic) {
 #[inline(always)]
 fn finish(task: &RawTask, traits: Traits, is_undone: bool) -> bool {
     let holds_more = task.load().has_extras() || traits.keeps_input;
-    (!holds_more || let_go(task, is_undone)) && (end::succeed(task) || try_fail(task))
+    if holds_more { let_go(task, is_undone) } else { end::succeed(task) || try_fail(task) }
 }
 
-/// Drops whatever a task that is about to succeed still holds, before its handle resolves. Returns
-/// false if cleanups are due all the same.
+/// Likewise, and drops whatever the task still holds before its handle resolves.
 #[inline(never)]
 fn let_go(task: &RawTask, is_undone: bool) -> bool {
     cancel::cancel_leftovers(task);
-    if task.state().commit() {
-        if task.body().traits().keeps_input {
-            task.body().withdraw();
-        }
-        trace::note_err(task);
+    if !task.state().commit() {
+        return try_fail(task);
+    }
+    if task.body().traits().keeps_input {
+        task.body().withdraw();
+    }
+    trace::note_err(task);
+    // What a held reply's call has left to do depends on its commit.
+    if is_undone || !reply::is_held(task) {
         effects::run(task, !is_undone);
         if is_undone && effects::has_cleanups_due(task) {
             return false;
         }
         effects::drop_all(task);
     }
+    reply::send_or_hand_over(task);
     true
 }
 
@@ -273,7 +277,7 @@ fn clean_up(
 fn conclude(task: &RawTask) {
     effects::drop_all(task);
     if task.load().is_committed() {
-        end::succeed(task);
+        reply::send_or_hand_over(task);
     } else if !task.state().rewind() {
         end::fail(task);
     }

@@ -192,6 +192,21 @@ impl Job {
         Self { task, key, run: Some(Run::default()) }
     }
 
+    /// Lists a call that has left its mailbox, and has nothing to be polled for now.
+    pub(super) fn adopt(task: RawTask) -> Self {
+        let runtime = task.body().runtime().expect("a call has a runtime");
+        let key = runtime.registry::<Spawns>().0.insert(task.clone());
+        runtime.note_activity();
+        Self { task, key, run: None }
+    }
+
+    /// Runs the cleanups that are left, if any are.
+    pub(super) fn finish(self) {
+        if self.run.is_some() {
+            self.spawn();
+        }
+    }
+
     pub(super) fn task(&self) -> &RawTask {
         &self.task
     }

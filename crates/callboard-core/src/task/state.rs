@@ -12,7 +12,7 @@
 //! 1. A task that is failing or evicted never starts. So of a start and a cancel exactly one comes
 //!    first, and both sides learn which.
 //! 2. A task that is failing or evicted never commits or succeeds, and one that has committed never
-//!    fails.
+//!    fails, unless a store [revokes](StateWord::revoke) that.
 //! 3. A task ends once, and whether it failed does not change afterwards.
 //!
 //! [`StateWord::stop`] is called only under the task's lock, together with the writing of its cause. So
@@ -144,7 +144,7 @@ impl Snapshot {
     /// Whether it is certain never to start again.
     #[inline]
     pub(crate) fn is_decided(self) -> bool {
-        self.0 & (FAILING | ENDED) != 0
+        self.0 & (FAILING | COMMITTED | ENDED) != 0
     }
 
     /// Whether a cancel has done all that it can, so that a deadline would add nothing.
@@ -318,6 +318,13 @@ impl StateWord {
     /// Puts the value out of reach of cancels and evictions, unless one has come already.
     pub(super) fn commit(&self) -> bool {
         self.update(|now| (!now.is_told_to_stop()).then_some(now.0 | COMMITTED)).is_ok()
+    }
+
+    /// Takes back the commit of a task whose [reply](super::reply) was held, and makes it fail. Like
+    /// `stop`, it is called under the task's lock.
+    pub(super) fn revoke(&self) {
+        let revoked = self.update(|now| Some(now.0 & !COMMITTED | FAILING));
+        debug_assert!(revoked.is_ok_and(|it| it.is_committed() && !it.has_ended()), "it was held");
     }
 
     /// Ends the task with its value, unless it has been told to stop. Returns the word before.

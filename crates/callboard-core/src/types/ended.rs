@@ -147,6 +147,7 @@ pub(crate) fn outcome(error: Option<TaskErrorKind>) -> &'static str {
         Some(TaskErrorKind::Deadlock) => "deadlock",
         Some(TaskErrorKind::BadMessage) => "bad_message",
         Some(TaskErrorKind::ReturnedErr) => "returned_err",
+        Some(TaskErrorKind::Store) => "store",
         Some(TaskErrorKind::DependencyFailed) => "dependency_failed",
         Some(TaskErrorKind::Shutdown) => "shutdown",
     }

@@ -34,6 +34,8 @@ pub enum TaskErrorKind {
     BadMessage,
     /// A stream's method returned an `Err`, which is the [`Error::source`].
     ReturnedErr,
+    /// A stored actor's call could not be committed, or was refused. [`Error::source`] says why.
+    Store,
 }
 
 impl TaskErrorKind {
@@ -47,7 +49,7 @@ impl TaskErrorKind {
             Self::Cancelled => "was cancelled",
             Self::DeadlineExceeded => "exceeded its deadline",
             Self::Panicked => "panicked",
-            Self::ActorDied | Self::Shutdown | Self::BadMessage => "failed",
+            Self::ActorDied | Self::Shutdown | Self::BadMessage | Self::Store => "failed",
             Self::ReturnedErr => "returned an error",
             Self::MailboxFull => "was refused",
             Self::Deadlock => "was in a deadlock",
@@ -259,8 +261,8 @@ impl TaskError {
         self.0.started
     }
 
-    /// Whether it was sent to another node, which died or fell silent without saying what became of
-    /// it. It may then have run to its end, may never run, or may still be running.
+    /// Whether nobody can say what became of it: the node that it was sent to died or fell silent, or
+    /// a store did not confirm its commit. It may then have taken effect, may never, or may do so yet.
     pub fn outcome_unknown(&self) -> bool {
         self.0.outcome_unknown
     }

@@ -71,6 +71,8 @@ pub enum ActorState {
     Restarting,
     /// It refuses new calls, and will end.
     Stopping,
+    /// It is a [key](crate::Keyed) that has no state now.
+    Dormant,
 }
 
 impl fmt::Display for ActorState {
@@ -81,6 +83,7 @@ impl fmt::Display for ActorState {
             Self::Running => "running",
             Self::Restarting => "restarting",
             Self::Stopping => "stopping",
+            Self::Dormant => "dormant",
         })
     }
 }

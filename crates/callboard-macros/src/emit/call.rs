@@ -5,7 +5,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Error, GenericParam};
 
-use super::{at, bounds, carried, descriptor, private, remote};
+use super::{at, bounds, carried, descriptor, private, remote, stored};
 use crate::parse::{Actor, Argument, Borrowed, Call, Kind, Role};
 use crate::tokens::replace_self;
 
@@ -135,9 +135,10 @@ fn run(actor: &Actor, call: &Call, returned: &TokenStream) -> TokenStream {
     } else {
         quote_spanned!(span=> Self)
     };
-    let invoke = quote_spanned! {span=>
-        #owner::#name::<#(#parameters),*>(state.access().#access::<#held>(), #(#arguments,)* #emitter)
-    };
+    let borrowed = quote_spanned!(span=> state.access().#access::<#held>());
+    let is_stored = actor.settings.stored.is_some();
+    let receiver = if is_stored { &quote_spanned!(span=> held) } else { &borrowed };
+    let invoke = quote_spanned!(span=> #owner::#name::<#(#parameters),*>(#receiver, #(#arguments,)* #emitter));
     let end = |value: TokenStream| match &call.ending {
         Some(ending) => {
             let private = super::private(actor, at(ending.span()));
@@ -145,7 +146,7 @@ fn run(actor: &Actor, call: &Call, returned: &TokenStream) -> TokenStream {
         }
         None => value,
     };
-    if call.kind != Kind::Async {
+    if call.kind != Kind::Async && !is_stored {
         let value = end(invoke);
         return quote_spanned!(span=> #private::check::now::<#returned>(#value));
     }
@@ -153,7 +154,11 @@ fn run(actor: &Actor, call: &Call, returned: &TokenStream) -> TokenStream {
     let copies: Vec<_> =
         call.arguments.iter().filter(|it| it.borrowed().is_some()).map(|it| &it.name).collect();
     let copies = quote_spanned!(span=> #(let #copies = #copies;)*);
-    let future = if actor.settings.local.is_some() {
+    let future = if is_stored {
+        let wait = (call.kind == Kind::Async).then(|| quote_spanned!(span=> .await));
+        let body = stored::around(actor, call, returned, &end(quote!(#invoke #wait)));
+        quote_spanned!(span=> #private::check::future(async move { #copies let held = #borrowed; #body }))
+    } else if actor.settings.local.is_some() {
         let value = end(quote_spanned!(span=> #invoke.await));
         quote_spanned!(span=> #private::Bound::new(async move { #copies #value }))
     } else {

@@ -16,13 +16,18 @@ pub(super) fn full_name(actor: &Actor, call: &Call) -> String {
 /// The type that the runtime holds the state as.
 pub(super) fn held(actor: &Actor, span: Span) -> TokenStream {
     let (private, this) = (private(actor, span), placed(actor.ty.to_token_stream(), span));
-    if actor.settings.local.is_some() { quote!(#private::Bound<#this>) } else { this }
+    match (actor.settings.local, actor.settings.stored) {
+        (Some(_), _) => quote!(#private::Bound<#this>),
+        (_, Some(_)) => quote!(#private::store::Held<#this>),
+        _ => this,
+    }
 }
 
 pub(super) fn of(actor: &Actor, call: &Call) -> TokenStream {
     let (krate, private) = (&actor.settings.krate, private(actor, Span::mixed_site()));
     let name = full_name(actor, call);
     let kind = match call.kind {
+        _ if actor.settings.stored.is_some() => quote!(Async),
         Kind::Plain => quote!(Plain),
         Kind::Async => quote!(Async),
         Kind::Blocking => quote!(Blocking),
@@ -70,13 +75,16 @@ pub(super) fn of(actor: &Actor, call: &Call) -> TokenStream {
 
 /// A number for what every block of an actor must say alike.
 pub(super) fn reach(actor: &Actor) -> u8 {
-    u8::from(actor.settings.local.is_some()) + 2 * u8::from(actor.settings.remote.is_some())
+    let settings = &actor.settings;
+    [settings.stored, settings.remote, settings.local]
+        .iter()
+        .fold(0, |bits, it| 2 * bits + u8::from(it.is_some()))
 }
 
 /// A constant block that fails unless a further block agrees with the primary one.
 pub(super) fn agreement(actor: &Actor) -> TokenStream {
     let (krate, ty, reach) = (&actor.settings.krate, &actor.ty, reach(actor));
-    let message = "if one block of an actor says `local` or `remote`, every block must";
+    let message = "if one block of an actor says `local`, `remote` or `stored`, every block must";
     let groups = actor.calls.iter().filter_map(|call| call.options.group.as_ref()).map(|group| {
         let message = unknown_group(&group.value());
         quote_spanned! {at(group.span())=>

@@ -8,6 +8,7 @@ mod interface;
 mod reference;
 mod remote;
 mod spec;
+mod stored;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -24,7 +25,8 @@ use crate::tokens::replace_self;
 pub(crate) fn actor(actor: &Actor, block: &mut ItemImpl) -> TokenStream {
     let Actor { ty, settings, role, .. } = actor;
     let (krate, reference) = (&settings.krate, Reference::new(actor));
-    let (definition, reference) = (reference.definition(), reference.ty());
+    let (definition, module, reference) =
+        (reference.definition(), reference.module(), reference.ty());
     let mut generics = bounds::of_actor(actor);
     let methods = match role {
         Role::Primary | Role::Extend => {
@@ -60,6 +62,7 @@ pub(crate) fn actor(actor: &Actor, block: &mut ItemImpl) -> TokenStream {
         quote!()
     };
     let remote = settings.remote.map(|span| remote::items(actor, &reference, span));
+    let stored = settings.stored.map(|span| stored::items(actor, &module, span));
     let forward = settings.implements.as_ref().map(|it| forward::to_calls(actor, it, &reference));
     let attributes = carried(&actor.attributes);
     let header = replace_self(quote!(impl #parameters #reference #where_clause), ty);
@@ -72,7 +75,7 @@ pub(crate) fn actor(actor: &Actor, block: &mut ItemImpl) -> TokenStream {
             #header { #methods }
         }
     });
-    quote!(#traits #remote #forward #methods)
+    quote!(#traits #remote #stored #forward #methods)
 }
 
 /// A span for generated code whose errors belong at `place`. Its local names cannot meet the

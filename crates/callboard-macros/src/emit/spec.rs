@@ -26,8 +26,11 @@ pub(super) fn items(actor: &Actor) -> TokenStream {
 
     let span = at(actor.name.span());
     let this = quote_spanned!(span=> self);
-    let state =
-        if actor.settings.local.is_some() { quote!(#private::Bound::new(#this)) } else { this };
+    let state = match (actor.settings.local, actor.settings.stored) {
+        (Some(_), _) => quote!(#private::Bound::new(#this)),
+        (_, Some(_)) => quote!(#private::store::Held::new(#this)),
+        _ => this,
+    };
     let state = quote_spanned!(span=> state(#state));
     quote_spanned! {Span::mixed_site()=>
         const __SPEC: &'static #private::Spec = &#private::Spec {
@@ -66,6 +69,10 @@ fn hook(actor: &Actor, hook: Option<&Hook>, parameter: &TokenStream) -> TokenStr
     let invoke = quote_spanned!(span=> Self::#name(state, #reason));
     let future = if *is_async { invoke } else { quote_spanned!(span=> async move { #invoke }) };
     let held = held(actor, span);
+    // Such a state only stands in for one on another node.
+    let skip = actor.settings.stored.map(|_| {
+        quote_spanned!(span=> if #private::store::Held::is_away(state) { return #private::hook(async {}); })
+    });
     let sendable = if actor.settings.local.is_some() {
         quote_spanned!(span=> #private::Bound::new)
     } else {
@@ -74,6 +81,7 @@ fn hook(actor: &Actor, hook: Option<&Hook>, parameter: &TokenStream) -> TokenStr
     quote_spanned! {span=>
         ::core::option::Option::Some(|state, #parameter| {
             let state = state.exclusive::<#held>();
+            #skip
             #private::hook(#sendable(#future))
         })
     }

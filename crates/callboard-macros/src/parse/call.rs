@@ -47,7 +47,11 @@ impl Call {
         let mut call = Self::declared(&method.attrs, &method.sig, receiver, markers);
         call.visibility = method.vis.clone();
         let settings = &actor.settings;
+        if let Some(stored) = settings.stored.filter(|_| call.exclusive) {
+            call.options.atomic.get_or_insert(stored);
+        }
         let checked = (call.mistake.take().map_or(Ok(()), Err))
+            .and(settings.stored.map_or(Ok(()), |_| call.check_stored()))
             .and(call.check_options())
             .and(call.check_group(actor))
             .and(call.check_block(settings))
@@ -239,6 +243,30 @@ impl Call {
             return Ok(());
         };
         Err(Error::new(group.span(), message))
+    }
+
+    fn check_stored(&self) -> Result<()> {
+        let Options { blocking, interruptible, retry, local, .. } = self.options;
+        let opaque = self.arguments.iter().find_map(|it| types::find_impl_trait(&it.ty));
+        let generic =
+            self.generics.type_params().map(Spanned::span).chain(opaque.map(|it| it.span())).next();
+        let mistakes = [
+            (
+                blocking,
+                "a stored call waits for its store: write `async fn`, and use `spawn_blocking` inside it",
+            ),
+            (
+                interruptible.or(retry).or(local),
+                "a stored actor's `&mut self` calls are atomic, and are repeated by an idempotency key: remove this option",
+            ),
+            (generic, "a store could not tell which type is meant: write the type out"),
+            (
+                self.arguments.get(16).map(|it| it.name.span()),
+                "a stored method has at most 16 arguments: put some in a struct",
+            ),
+        ];
+        let first = mistakes.into_iter().find_map(|(span, text)| Some(Error::new(span?, text)));
+        first.map_or(Ok(()), Err)
     }
 
     fn check_remote(&self) -> Result<()> {

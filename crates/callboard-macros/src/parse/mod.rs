@@ -59,6 +59,13 @@ impl Actor {
                            generic: write an actor for each type, or remove `remote`";
             mistakes.0.push(Error::new_spanned(parameter, message));
         }
+        if let Some(parameter) = block.generics.params.first()
+            && settings.stored.take().is_some()
+        {
+            let message = "a store knows an actor by its type's name, so a stored one cannot be \
+                           generic: write an actor for each type";
+            mistakes.0.push(Error::new_spanned(parameter, message));
+        }
         let role = match &block.trait_ {
             Some((path, _)) => Role::Interface(path.clone()),
             None if settings.extend.is_some() => Role::Extend,
@@ -140,7 +147,9 @@ impl Actor {
 
     /// The first call that lets several threads see the state at once.
     pub(crate) fn first_parallel_call(&self) -> Option<&Call> {
-        self.calls.iter().find(|call| call.is_parallel())
+        self.calls
+            .iter()
+            .find(|call| call.is_parallel() || self.settings.stored.is_some() && !call.exclusive)
     }
 }
 
@@ -160,8 +169,8 @@ impl Role {
                 "`implements` goes on a plain `impl` block: remove it, or the trait before `for`",
             ),
             (
-                settings.remote.filter(|_| has_arguments(path)),
-                "nodes know a method by its name, so a remote interface cannot be generic: \
+                settings.remote.or(settings.stored).filter(|_| has_arguments(path)),
+                "nodes and stores know a method by its name, so this interface cannot be generic: \
                  write an interface for each type",
             ),
         ];

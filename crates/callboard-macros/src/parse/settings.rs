@@ -20,7 +20,12 @@ pub(crate) struct Settings {
     pub(crate) groups: Vec<Group>,
     /// Where `remote` was written, if it was.
     pub(crate) remote: Option<Span>,
-    /// What nodes know the type by.
+    /// Likewise, `stored`.
+    pub(crate) stored: Option<Span>,
+    /// A stored type's version, and the function that reads earlier ones.
+    pub(crate) version: Option<Expr>,
+    pub(crate) migrate: Option<Expr>,
+    /// What nodes or a store know the type by.
     pub(crate) name: Option<LitStr>,
     /// Likewise, `local`.
     pub(crate) local: Option<Span>,
@@ -44,6 +49,7 @@ impl Settings {
         let (mut krate, mut max_concurrency, mut groups) = (None, None, Vec::new());
         let (mut remote, mut local, mut extend) = (None, None, None);
         let (mut implements, mut interruptible, mut name) = (None, None, None);
+        let (mut stored, mut version, mut migrate) = (None, None, None);
         let parser = syn::meta::parser(|meta| {
             if meta.path.is_ident("max_concurrency") {
                 set_once(&mut max_concurrency, limit(&meta, "max_concurrency")?, &meta)
@@ -54,6 +60,12 @@ impl Settings {
             } else if meta.path.is_ident("name") {
                 let text = meta.value().and_then(ParseBuffer::parse::<LitStr>);
                 set_once(&mut name, text.map_err(|_| meta.error("write `name = \"Type\"`"))?, &meta)
+            } else if meta.path.is_ident("stored") {
+                set_once(&mut stored, meta.path.span(), &meta)
+            } else if meta.path.is_ident("version") {
+                set_once(&mut version, meta.value()?.parse::<Expr>()?, &meta)
+            } else if meta.path.is_ident("migrate") {
+                set_once(&mut migrate, meta.value()?.parse::<Expr>()?, &meta)
             } else if meta.path.is_ident("local") {
                 set_once(&mut local, meta.path.span(), &meta)
             } else if meta.path.is_ident("extend") {
@@ -69,35 +81,62 @@ impl Settings {
             } else {
                 Err(meta.error(
                     "unknown setting: write `max_concurrency = 8`, `group(name = 8)`, `interruptible`, \
-                     `local`, `remote`, `name = \"Type\"`, `extend`, `implements = MyTrait` or `crate = path`, \
+                     `local`, `remote`, `stored`, `name = \"Type\"`, `extend`, `implements = MyTrait` or `crate = path`, \
                      and give the others to `ActorOptions`",
                 ))
             }
         });
         let complete = mistakes.note(parser.parse2(arguments)).is_some();
-        if let Some(name) =
-            name.as_ref().filter(|_| complete && (remote.is_none() || extend.is_some()))
-        {
-            let message = "only other nodes use this name: \
-                           write it beside `remote` on the actor's primary block, or remove it";
-            mistakes.0.push(Error::new(name.span(), message));
-        }
-        if let Some(local) = local.filter(|_| remote.take().is_some()) {
-            let message = "a node builds a remote actor on any thread: remove `local` or `remote`";
-            mistakes.0.push(Error::new(local, message));
-        }
-        Self {
+        let mut settings = Self {
             krate: krate.unwrap_or_else(find_crate),
             max_concurrency,
             groups,
             remote,
+            stored,
+            version,
+            migrate,
             name,
             local,
             extend,
             implements,
             interruptible: interruptible.is_some(),
             complete,
-        }
+        };
+        mistakes.note(settings.check());
+        settings
+    }
+
+    /// After a mistake, it leaves settings that can be expanded.
+    fn check(&mut self) -> Result<()> {
+        let Self { remote, stored, local, name, version, migrate, extend, complete, .. } = self;
+        let stray = |is_used: bool| *complete && (!is_used || extend.is_some());
+        let history = version.iter().chain(&*migrate).map(Spanned::span).next();
+        let mistakes = [
+            (
+                name.as_ref().map(LitStr::span).filter(|_| stray(remote.or(*stored).is_some())),
+                "only other nodes and stores use this name: \
+                 write it beside `remote` or `stored` on the actor's primary block, or remove it",
+            ),
+            (
+                history.filter(|_| stray(stored.is_some())),
+                "only a stored state has versions: write this beside `stored` on the actor's primary block",
+            ),
+            (
+                migrate.as_ref().map(Spanned::span).filter(|_| version.is_none()),
+                "there is no earlier version to migrate from: add `version = 2`",
+            ),
+            (
+                stored.filter(|_| remote.take().or(local.take()).is_some()),
+                "a store runs its actors on any thread, and finds them on any node by their keys: \
+                 remove `local` and `remote`",
+            ),
+            (
+                local.filter(|_| remote.take().is_some()),
+                "a node builds a remote actor on any thread: remove `local` or `remote`",
+            ),
+        ];
+        let first = mistakes.into_iter().find_map(|(span, text)| Some(Error::new(span?, text)));
+        first.map_or(Ok(()), Err)
     }
 }
 

@@ -207,7 +207,8 @@ impl Seats {
     ) -> StrongRef {
         let down = is_down(&pool.lock().life);
         let origin = Origin::Member { factory: (self.factory)(), delay, down };
-        let opened = Draft::member_of(pool, &self.options).open(origin, predecessor);
+        let opened = Draft::of_kind((pool.spec(), pool.identity()), pool.runtime(), &self.options)
+            .open(origin, predecessor);
         // As a hook would, so that a shutdown lets it in: accepted calls may need it.
         contain(|| opened.launch()).expect("launching runs no code of the user's")
     }

@@ -28,6 +28,7 @@ impl TaskOptions {
             cancel_on_drop,
             priority,
             values,
+            store_terms,
             gate: _,
         } = self;
         if !tokens.is_empty() {
@@ -37,6 +38,9 @@ impl TaskOptions {
         if !values.is_empty() {
             return Err("a reference that has request context cannot leave its node: \
                         send one without, and give the context to the call that carries it");
+        }
+        if store_terms.is_some() {
+            return Err("a reference that has an idempotency key cannot leave its node");
         }
         let options = RefOptions {
             name: name.as_deref().map(str::to_owned),

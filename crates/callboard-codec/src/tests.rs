@@ -6,7 +6,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 use serde::de::{IgnoredAny, Visitor};
 use serde::ser::SerializeSeq;
-use serde::{Deserializer, Serializer};
+use serde::{Deserialize, Deserializer, Serializer};
 use serde_json::json;
 
 use super::*;

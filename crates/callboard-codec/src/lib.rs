@@ -1,4 +1,4 @@
-//! Users' values as bytes.
+//! Users' values as bytes, for Callboard's cluster and stores. Depend on `callboard` instead.
 //!
 //! They are CBOR, which names fields and types. So another version's value is an error that says
 //! what differs, where a format without names would be misread.
@@ -6,12 +6,14 @@
 //! Serde's data model is mapped to it as it is to JSON, with three differences that CBOR libraries
 //! do not offer:
 //!
-//! - `Some(x)` is `x`, unless that could be taken for `None`. Then it has the tag [`SOME`].
-//! - A sequence of bytes is a byte string with the tag [`PACKED`].
+//! - `Some(x)` is `x`, unless that could be taken for `None`. Then it has the tag `Some`.
+//! - A sequence of bytes is a byte string with the tag 64.
 //! - Writer and reader count the same limits, so what is too large or too deep is never sent.
 //!
 //! The format calls itself human-readable, because that is what serde tells a value that it reads
 //! from its own buffer, as it does inside a tagged enum.
+
+#![forbid(unsafe_code)]
 
 mod de;
 mod ser;
@@ -20,11 +22,11 @@ mod tests;
 
 use std::fmt;
 
-use callboard_core::__private::remote::contain;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-pub(crate) const MAX_VALUE: usize = 64 << 20;
+/// The most bytes that a value may have.
+pub const MAX_VALUE: usize = 64 << 20;
 
 /// The major types of RFC 8949, as they stand in an item's first byte.
 mod major {
@@ -55,48 +57,45 @@ const BIG_NEGATIVE: &[u8] = &[0xc3, 0x50];
 const PACKED: &[u8] = &[0xd8, 64];
 const SOME: &[u8] = b"\xdaSome";
 
-/// Which encoding some stored bytes have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Encoding {
-    /// What ciborium wrote. Only a value's own type can tell how that maps to the current one.
-    Format1,
-    Format2,
-}
-
 /// The bytes of `value`.
-pub(crate) fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, String> {
-    Ok(contain(|| ser::write(value))??.bytes)
+///
+/// # Errors
+///
+/// If it is too large or too deep, or fails to write itself.
+pub fn to_bytes<T: Serialize + ?Sized>(value: &T) -> Result<Vec<u8>, String> {
+    Ok(ser::write(value)?.bytes)
 }
 
 /// As [`to_bytes`], for a value that will be read as the same type.
-pub(crate) fn to_readable_bytes<T: Serialize + DeserializeOwned>(
-    value: &T,
-) -> Result<Vec<u8>, String> {
-    let written = contain(|| ser::write(value))??;
+///
+/// # Errors
+///
+/// Also if it could not be read back for its 128-bit numbers.
+pub fn to_readable_bytes<T: Serialize + DeserializeOwned>(value: &T) -> Result<Vec<u8>, String> {
+    let written = ser::write(value)?;
     // Serde's own buffer cannot hold such a number, and only reading shows whether that is used.
     if written.has_128_bits {
-        contain(|| de::read::<T>(&written.bytes).map(drop))??;
+        de::read::<T>(&written.bytes)?;
     }
     Ok(written.bytes)
 }
 
-pub(crate) fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    Ok(contain(|| de::read(bytes))??)
+/// Reads a value.
+///
+/// # Errors
+///
+/// If the bytes are no `T`.
+pub fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    Ok(de::read(bytes)?)
 }
 
 /// Reads the tuple of a method's arguments. Either side may have more, if those are `None`.
-pub(crate) fn arguments_from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    Ok(contain(|| de::read_arguments(bytes))??)
-}
-
-pub(crate) fn from_stored<T: DeserializeOwned>(
-    bytes: &[u8],
-    encoding: Encoding,
-) -> Result<T, String> {
-    match encoding {
-        Encoding::Format1 => contain(|| ciborium::from_reader(bytes))?.map_err(|it| it.to_string()),
-        Encoding::Format2 => from_bytes(bytes),
-    }
+///
+/// # Errors
+///
+/// If the bytes are no such tuple.
+pub fn arguments_from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    Ok(de::read_arguments(bytes)?)
 }
 
 /// How deep the writer or the reader is. Both recurse.
