@@ -65,7 +65,7 @@ async fn serve(args: Args, signalled: CancellationToken) -> Result<(), Error> {
         None => Store::open(&args.file).await?,
     };
     let node = match &args.nats {
-        Some(url) => Some(store.join(NodeOptions::new(url)).await?),
+        Some(url) => Some(store.join(NodeOptions::new(url, "agents")).await?),
         None => None,
     };
     let tools = tools::start();

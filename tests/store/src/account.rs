@@ -33,6 +33,7 @@ impl Account {
         self.balance += amount;
     }
 
+    #[must_use]
     pub fn statement(&self) -> Self {
         self.clone()
     }

@@ -23,7 +23,7 @@ async fn main() -> Result<(), callboard::store::StoreError> {
         ["teller", file] => teller(&Store::open(file).await?).await,
         ["teller", database, nats] => {
             let store = Store::postgres(database).await?;
-            store.join(NodeOptions::new(nats).lease(round::LEASE)).await?;
+            store.join(NodeOptions::new(nats, "bank").lease(round::LEASE)).await?;
             teller(&store).await;
         }
         ["kills", count, seed] => {

@@ -57,7 +57,7 @@ async fn more_letters_and_senders_than_are_handled_at_once_all_arrive() {
     impl Fan {
         fn spread(&mut self, count: u32) {
             (0..count).for_each(|key| {
-                context::outbox::<Self>(&key.to_string()).answer(40 * u32::from(key == 0) + 1)
+                context::outbox::<Self>(&key.to_string()).answer(40 * u32::from(key == 0) + 1);
             });
             self.0 = 0;
         }
@@ -180,7 +180,7 @@ async fn ticks_that_fall_in_an_outage_become_one_and_keep_their_beat() {
     store.close().await;
     sleep(10 * HOUR + HOUR / 2).await;
     let target = disk.open().await.actors_with::<Notes>(StoredOptions::new()).unwrap().get("b");
-    for (wait, ticks) in [(HOUR / 2 - SECOND, 1), (2 * SECOND, 2)] {
+    for (wait, ticks) in [(1799 * SECOND, 1), (2 * SECOND, 2)] {
         sleep(wait).await;
         assert_eq!(target.count().await.unwrap(), ticks);
     }
