@@ -8,8 +8,9 @@
 //   io          The traits of a back end, and a compare-and-swap table over them
 //   link        An ordered, lossless stream of frames, over messages that are neither
 //   membership  Leases, the roster and the failure detector
+//   placer      Which node a waiting actor is offered to
 //   hub         The seats of groups of ranks
-//   engine      The task that joins a node's proxies and actors to its links, and placement
+//   engine      The task that joins a node's proxies and actors to its links
 //   backend     NATS, and a network in memory
 //   node        The public API
 
@@ -25,6 +26,7 @@ mod io;
 mod link;
 mod membership;
 mod node;
+mod placer;
 mod types;
 mod wire;
 

@@ -6,8 +6,19 @@ use std::path::{Path, PathBuf};
 /// Each may import only those before it.
 const CORE: &[&str] =
     &["util", "types", "runtime", "task", "actor", "patterns", "observe", "system"];
-const CLUSTER: &[&str] =
-    &["types", "codec", "wire", "io", "link", "membership", "hub", "engine", "backend", "node"];
+const CLUSTER: &[&str] = &[
+    "types",
+    "codec",
+    "wire",
+    "io",
+    "link",
+    "membership",
+    "placer",
+    "hub",
+    "engine",
+    "backend",
+    "node",
+];
 
 #[test]
 fn every_import_points_to_an_earlier_layer() {

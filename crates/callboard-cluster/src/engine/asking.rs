@@ -13,6 +13,7 @@ use super::groups::Rank;
 use super::routes::SentCall;
 use super::serving::cancel_for;
 use super::{Engine, PATIENCE, Shared, TICK, lost_lease};
+use crate::placer::{self, SearchId};
 use crate::types::{ClusterError, ClusterErrorKind, Key, LifeId, Result, lock};
 use crate::wire::{Answer, Frame, Question, Request, Response, clip_fault};
 
@@ -45,6 +46,8 @@ pub(super) enum Wait {
     Abandoned(Subtree),
     Watch(Key),
     Answer(oneshot::Sender<Result<Reply>>),
+    Bid(SearchId, LifeId),
+    Offer(SearchId),
     /// What a group's hub has to say.
     Rank(Box<Rank>),
 }
@@ -64,12 +67,21 @@ impl Engine {
         &mut self,
         whom: LifeId,
         question: Question,
-        value: &[u8],
         reply: oneshot::Sender<Result<Reply>>,
+    ) {
+        self.send_question(whom, question, &[], Wait::Answer(reply));
+    }
+
+    pub(super) fn send_question(
+        &mut self,
+        whom: LifeId,
+        question: Question,
+        value: &[u8],
+        wait: Wait,
     ) {
         let id = fresh_id();
         self.links.send(whom, &Frame::Request(id, Request::Ask(question)), value);
-        self.asked.insert(id, Asked { whom, wait: Wait::Answer(reply) });
+        self.asked.insert(id, Asked { whom, wait });
     }
 
     /// Makes `away` end as the task that `passport` names does.
@@ -263,6 +275,16 @@ impl Engine {
             (Wait::Answer(reply), Response::Answer(answer)) => {
                 let _ = reply.send(Ok(Reply { answer, value: value.to_vec() }));
             }
+            (Wait::Bid(search, _), Response::Answer(answer)) => {
+                let load = if let Answer::Load(load) = answer { Some(load) } else { None };
+                self.placer.hear_bid(search, from, load);
+            }
+            (Wait::Offer(search), Response::Answer(Answer::Yes)) => {
+                self.placer.hear_answer(search, placer::Answer::Taken);
+            }
+            (Wait::Offer(search), Response::Answer(_)) => {
+                self.placer.hear_answer(search, placer::Answer::Declined);
+            }
             (Wait::Rank(rank), Response::Group(frame)) => {
                 return self.hear_hub(rank, frame).map(Wait::Rank);
             }
@@ -280,6 +302,10 @@ impl Engine {
             Wait::Task(away, _) => away.fail(&Failed::unknown(bad_message(why))),
             Wait::Subtree(_) | Wait::Abandoned(_) => {}
             Wait::Watch(key) => self.release_proxy(key, ExitReason::Crashed(cause(why.to_owned()))),
+            Wait::Bid(search, from) => self.placer.hear_bid(search, from, None),
+            Wait::Offer(search) => {
+                self.placer.hear_answer(search, placer::Answer::Unfit(why.to_owned()));
+            }
             Wait::Rank(rank) => self.break_off(*rank, why),
             Wait::Answer(reply) => {
                 let _ = reply.send(Err(ClusterError::new(ClusterErrorKind::BadMessage, why)));
@@ -297,6 +323,8 @@ impl Engine {
                 Wait::Task(away, _) => away.fail(&Failed::unknown(fault.clone())),
                 Wait::Subtree(_) | Wait::Abandoned(_) => {}
                 Wait::Watch(key) => self.note_silence(key, &why),
+                Wait::Bid(search, from) => self.placer.hear_bid(search, from, None),
+                Wait::Offer(search) => self.placer.hear_answer(search, placer::Answer::Declined),
                 Wait::Rank(rank) => self.lose_hub(*rank, &why),
                 Wait::Answer(reply) => {
                     let kind = match fault.kind {

@@ -53,13 +53,15 @@ pub use self::endpoint::{
 pub(crate) use self::groups::{Ends, Way};
 use self::ids::IdMap;
 use self::links::Links;
-pub(crate) use self::placement::{Builder, Placer};
+pub(crate) use self::placement::Builder;
+use self::placement::new_placer;
 pub use self::portable::{Portable, Returned};
 pub(crate) use self::shared::{LifeContext, PATIENCE, Shared, back_off};
 pub(crate) use self::values::Attached;
 use crate::hub::Hubs;
 use crate::link::Arrival;
 use crate::membership::{BEATS, Life};
+use crate::placer::Placer;
 use crate::types::{Key, LifeId, lock};
 use crate::wire::{About, Frame, Garbled, MAX_FRAME};
 
@@ -116,6 +118,7 @@ pub(crate) struct Engine {
     load: usize,
     /// How many more it has accepted, whose records are being written.
     taking: usize,
+    placer: Placer,
     hubs: Hubs,
     topics: topics::Topics,
     /// The proxies that have changed in this turn by the engine's own doing.
@@ -128,6 +131,7 @@ impl Engine {
         let life = node.life();
         let this = Self {
             links: Links::new(node.clone(), life.clone()),
+            placer: new_placer(&node),
             rng: fastrand::Rng::with_seed(node.backend.random()),
             node,
             life,
@@ -166,16 +170,11 @@ impl Engine {
         let (mut ticks, mut beats) = (every(TICK), every(self.node.beat()));
         let mut packets = Vec::new();
         loop {
-            let needs_ticks = !self.struck.is_empty()
-                || !self.paused
-                    && (!self.links.is_at_rest()
-                        || !self.served.is_empty()
-                        || self.may_hand_over());
             let mut event = None;
             tokio::select! {
                 biased;
                 _ = beats.tick() => self.beat(),
-                _ = ticks.tick(), if needs_ticks => self.tick(),
+                _ = ticks.tick(), if self.needs_ticks() => self.tick(),
                 next = events.recv() => event = next,
                 packet = inbox.next() => match packet {
                     Some(packet) => packets.push(packet),
@@ -192,6 +191,14 @@ impl Engine {
             let queued = std::iter::from_fn(|| events.try_recv().ok()).take(waiting);
             self.turn(event.into_iter().chain(queued), &mut packets);
         }
+    }
+
+    fn needs_ticks(&self) -> bool {
+        let is_busy = || {
+            !(self.links.is_at_rest() && self.served.is_empty() && self.placer.is_at_rest())
+                || self.may_hand_over()
+        };
+        !self.struck.is_empty() || !self.paused && is_busy()
     }
 
     /// Events go first: what was sent to this node may follow from any that came before it.
@@ -221,6 +228,9 @@ impl Engine {
         }
         while let Some((life, name)) = self.links.next_death() {
             self.note_death(life, name.as_deref());
+        }
+        if !self.paused && !self.placer.is_at_rest() {
+            self.run_placer();
         }
         while let Some(key) = self.due.pop() {
             self.update_route(key);
@@ -286,7 +296,7 @@ impl Engine {
         let (node, paused) = (&self.node.name, !self.life.is_held());
         match (std::mem::replace(&mut self.paused, paused), paused) {
             (false, true) => {
-                tracing::warn!(node, "the node's lease has lapsed, and its actors pause")
+                tracing::warn!(node, "the node's lease has lapsed, and its actors pause");
             }
             (true, false) => {
                 tracing::info!(node, "the node has its lease, and goes on");
@@ -318,7 +328,7 @@ impl Engine {
             self.topics.prune();
         }
         // Resources that the program's own actors give back are never announced.
-        self.node.placer.reopen();
+        self.placer.reopen();
     }
 
     fn note_membership(&mut self, life: Arc<Life>, packets: &mut Vec<Bytes>) {
@@ -370,6 +380,7 @@ impl Engine {
         self.offered.clear();
         self.taking = 0;
         self.hubs = Hubs::default();
+        self.placer = new_placer(&self.node);
     }
 
     fn note_death(&mut self, life: LifeId, name: Option<&str>) {

@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::address::Registry;
-use super::placement::{Builder, Placer};
+use super::placement::Builder;
 use super::{Engine, Event, Propagation, Reply};
 use crate::io::{Backend, Channel, Store, Transport};
 use crate::membership::{BEATS, Life};
@@ -42,7 +42,6 @@ pub(crate) struct Shared {
     /// The latest life, which may have ended.
     pub(crate) lives: watch::Sender<Arc<Life>>,
     pub(crate) registry: Mutex<Registry>,
-    pub(crate) placer: Placer,
     /// The other nodes' calls that have started since the engine last looked.
     pub(crate) begun: Mutex<Vec<(LifeId, TaskId)>>,
     /// The actor that stands for the node in its system.
@@ -96,7 +95,7 @@ impl Shared {
     }
 
     pub(crate) fn announce_vacancy(&self) {
-        self.placer.reopen();
+        self.run(Engine::reopen_placer);
         self.transport.publish(Channel::Vacancy, Bytes::from_static(&[FORMAT]));
     }
 
@@ -132,8 +131,7 @@ impl Shared {
         context.spawn(async move { drop(answer.send(job.await)) });
         tokio::select! {
             biased;
-            Ok(answer) = answered => answer,
-            () = context.life.over.cancelled() => Err(self.absence()),
+            answer = answered => answer.unwrap_or_else(|_| Err(self.absence())),
             () = context.life.lapse() => Err(self.absence()),
         }
     }
@@ -205,7 +203,7 @@ impl LifeContext {
 
     pub(crate) async fn ask(&self, whom: LifeId, question: Question) -> Result<Reply> {
         let (answer, answered) = oneshot::channel();
-        self.run(move |engine| engine.ask(whom, question, &[], answer));
+        self.run(move |engine| engine.ask(whom, question, answer));
         answered.await.unwrap_or_else(|_| Err(self.node.absence()))
     }
 }

@@ -32,7 +32,7 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
     node.runtime.clone().spawn(async move {
         let listen = async {
             while vacancies.next().await.is_some() {
-                node.placer.reopen();
+                node.run(Engine::reopen_placer);
             }
         };
         // A task of its own, so that the engine's wakes poll nothing else.

@@ -20,7 +20,7 @@ use super::access::Access;
 use super::leave::{self, Sources};
 use crate::backend::memory::{Network, Port};
 use crate::backend::nats::{Nats, Servers};
-use crate::engine::{Builder, Event, Placer, Propagation, RemoteActor, Shared};
+use crate::engine::{Builder, Event, Propagation, RemoteActor, Shared};
 use crate::io::{Backend, Channel, Connection, Store};
 use crate::membership::{BEATS, Membership};
 use crate::types::{ClusterError, MAX_CLUSTER_NAME, MAX_NAME, Result, check_name};
@@ -253,7 +253,6 @@ impl NodeOptions {
             grace: watch::Sender::new(None),
             lives: watch::Sender::new(life),
             registry: Mutex::default(),
-            placer: Placer::default(),
             node_actor: OnceLock::new(),
             closed: closed(&system),
             draining: closed(&system),

@@ -14,7 +14,7 @@ pub struct Linked(pub fn() -> &'static str);
 
 inventory::collect!(Linked);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct ActorType {
     pub(crate) name: String,
     /// `None` if its author has chosen the name, or it comes from format 1.

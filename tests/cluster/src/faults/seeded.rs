@@ -94,7 +94,7 @@ async fn round(seed: u64, history: History) {
                 1 => network.set_isolated(victim, is_on),
                 2 => network.set_partitioned(NODES[index], "caller", is_on),
                 _ if is_on => {
-                    network.set_faults(Faults::new().delay(LEASE / 30).loss(0.1).repeat(0.1))
+                    network.set_faults(Faults::new().delay(LEASE / 30).loss(0.1).repeat(0.1));
                 }
                 _ => network.set_faults(usual),
             };

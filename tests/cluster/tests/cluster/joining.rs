@@ -66,10 +66,10 @@ nats_tests! {
         let server = Server::start(&["--jetstream"]).await;
         let options = NodeOptions::new(server.url(), "test").replicas(3);
         let version = async_nats::connect(server.url()).await.unwrap().server_info().version;
-        if !["2.9.", "2.10."].iter().any(|old| version.starts_with(old)) {
-            assert_refused(options, NoJetStream, "at most the number").await;
-        } else {
+        if ["2.9.", "2.10."].iter().any(|old| version.starts_with(old)) {
             assert_refused(options, Unsupported, "upgrade the servers to 2.11").await;
+        } else {
+            assert_refused(options, NoJetStream, "at most the number").await;
         }
     }
 

@@ -72,7 +72,7 @@ tests! {
         let cluster = cluster(&[]).await;
         let numbers = numbers(&cluster).await;
         for end in [0, 1, 16, 33, 1000] {
-            assert_eq!(numbers.up_to(end).try_collect::<Vec<_>>().await.unwrap(), Vec::from_iter(0..end));
+            assert_eq!(numbers.up_to(end).try_collect::<Vec<_>>().await.unwrap(), (0..end).collect::<Vec<_>>());
         }
         let mut items: Vec<_> = numbers.up_to(40).collect().await;
         let error = items.pop().unwrap().unwrap_err();
@@ -88,7 +88,7 @@ tests! {
         stream.ended().await;
         let mut items: Vec<_> = stream.collect().await;
         assert_eq!(failure(items.pop().unwrap()), (Cancelled, true));
-        assert_eq!(items.into_iter().map(Result::unwrap).collect::<Vec<_>>(), Vec::from_iter(0..32));
+        assert_eq!(items.into_iter().map(Result::unwrap).collect::<Vec<_>>(), (0..32).collect::<Vec<_>>());
     }
 
     async fn dropping_a_stream_cancels_its_call_or_closes_a_shielded_ones_emitter() {

@@ -2,15 +2,15 @@
 //!
 //! Each actor that the cluster places has one record, and the record names one owner. Only the
 //! owner writes it, unless that has died or is handing it over, and always by compare-and-swap.
-//! While the actor waits, its owner offers it round in the `placer`. Once a node has taken it, that
+//! While the actor waits, its owner has a `search` for a place. Once a node has taken it, that
 //! node owns it, and `host`s it until it ends.
 
 mod host;
-mod placer;
+mod search;
 
 pub(crate) use self::host::Builder;
-pub(crate) use self::placer::Placer;
-use super::LifeContext;
+pub(super) use self::search::new_placer;
+use super::{Engine, LifeContext};
 use crate::io::{Entry, Slot};
 use crate::types::{LifeId, Result};
 use crate::wire::{Address, Exit, GroupRecord, Holders, Record};
@@ -68,7 +68,7 @@ impl LifeContext {
         let (mut rosters, mut swept) = (self.life.rosters(), None);
         loop {
             let roster = rosters.borrow_and_update().clone();
-            self.node.placer.reopen();
+            self.run(Engine::reopen_placer);
             if roster.is_oldest(self.life.id) && swept.replace(roster.deaths) != Some(roster.deaths)
             {
                 self.sweep(roster.cursor).await;
@@ -134,7 +134,7 @@ impl LifeContext {
             store.swap(&slot, revision, &record).await;
             self.run(move |engine| engine.dismiss(key, generation, None));
             // Nobody need adopt it before this node has gone.
-            self.keep_alive(&record.references, &self.life.over).await;
+            self.keep_alive(&record.references).await;
         } else {
             // First, so that whoever hears of the exit finds the name free.
             store.delete(revision).await;

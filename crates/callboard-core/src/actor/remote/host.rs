@@ -110,6 +110,12 @@ impl AnyActor {
         inner.life.is_serving() && inner.is_idle()
     }
 
+    /// Whether it is ending, and its stop hook is all that is left to run.
+    pub fn awaits_stop_hook(&self) -> bool {
+        let is_ending = |inner: &Inner| !inner.life.is_open() && inner.is_idle();
+        self.0.spec().on_stop.is_some() && is_ending(&self.0.lock()) && !self.0.has_ended()
+    }
+
     /// How many more failures it would be restarted after.
     pub fn restarts_left(&self) -> u32 {
         self.0.lock().life.restarts_left()
