@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use callboard::ActorOptions;
 use callboard::cluster::ClusterErrorKind::Unavailable;
-use callboard::cluster::NodeOptions;
+use callboard::cluster::{Faults, Network, NodeOptions};
 use callboard_cluster_tests::{Cluster, Server, Worker, WorkerRef, detour};
 
 use crate::{assert_refused, mortal_cluster};
@@ -46,14 +46,17 @@ nats_tests! {
         let options = NodeOptions::new(detour(&server).await, "test").lease(Duration::from_secs(1));
         assert_refused(options, Unavailable, "`NodeOptions::lease`").await;
     }
+}
 
+memory_tests! {
     async fn a_join_may_take_as_long_as_the_roster_does_to_read() {
-        let server = Server::start(&["--jetstream"]).await;
-        // Together, their records take longer to read than any one read may.
+        let network = Network::new(0);
         for _ in 0..110 {
-            NodeOptions::new(server.url(), "test").join().await.unwrap().leave(Duration::ZERO).await;
+            NodeOptions::in_memory(&network).join().await.unwrap().leave(Duration::ZERO).await;
         }
-        let node = NodeOptions::new(detour(&server).await, "test").join().await.unwrap();
+        // Together, their records take longer to read than any one read may.
+        network.set_faults(Faults::new().delay(Duration::from_millis(200)));
+        let node = NodeOptions::in_memory(&network).join().await.unwrap();
         assert_eq!(node.list_nodes().await.unwrap().len(), 1);
     }
 }

@@ -185,21 +185,6 @@ tests! {
         assert_eq!(worker.join().await, ExitReason::Shutdown);
     }
 
-    async fn an_actor_that_only_a_spawns_arguments_refer_to_outlasts_a_move_and_a_long_wait() {
-        let mut cluster = mortal_cluster(&["a", "b"]).await;
-        let board = callboard::spawn(Board::default());
-        let options = ActorOptions::new().max_restarts(1).resource("gpu", 1);
-        cluster.command("a", "resource gpu").await;
-        let worker = cluster.node.spawn::<Worker>(&options, board).await.unwrap();
-        worker.ready().await.unwrap();
-        one_lease(&cluster, "b").await;
-        cluster.command("a", "leave 60000").await;
-        one_lease(&cluster, "b").await;
-        one_lease(&cluster, "b").await;
-        cluster.command("b", "resource gpu").await;
-        worker.note("the board is alive".into()).await.unwrap();
-    }
-
     async fn a_call_on_a_draining_node_finds_that_nodes_actors() {
         let mut cluster = cluster(&["a"]).await;
         let worker = cluster.worker(&ActorOptions::new().name("worker")).await;
@@ -247,5 +232,23 @@ nats_tests! {
         assert_eq!(report, callboard::ShutdownReport::default());
         assert_eq!(call.await.unwrap(), 1);
         assert_eq!(cluster.node.list_nodes().await.unwrap_err().kind(), ClusterErrorKind::Shutdown);
+    }
+}
+
+// It only waits for leases to pass.
+memory_tests! {
+    async fn an_actor_that_only_a_spawns_arguments_refer_to_outlasts_a_move_and_a_long_wait() {
+        let mut cluster = mortal_cluster(&["a", "b"]).await;
+        let board = callboard::spawn(Board::default());
+        let options = ActorOptions::new().max_restarts(1).resource("gpu", 1);
+        cluster.command("a", "resource gpu").await;
+        let worker = cluster.node.spawn::<Worker>(&options, board).await.unwrap();
+        worker.ready().await.unwrap();
+        one_lease(&cluster, "b").await;
+        cluster.command("a", "leave 60000").await;
+        one_lease(&cluster, "b").await;
+        one_lease(&cluster, "b").await;
+        cluster.command("b", "resource gpu").await;
+        worker.note("the board is alive".into()).await.unwrap();
     }
 }

@@ -60,6 +60,48 @@ impl From<()> for Farewell {
 }
 
 tests! {
+    async fn an_actor_that_was_told_to_stop_does_not_move() {
+        let cluster = cluster(&[]).await;
+        let first = builder_of_links(&cluster).await;
+        let kept = ActorOptions::new().name("kept").keep_alive().max_restarts(1);
+        let actor = first.spawn::<Stubborn>(&kept, ()).await.unwrap();
+        actor.ready().await.unwrap();
+        actor.stop();
+        eventually(async || cluster.node.get_actor::<Stubborn>("kept").await.err()).await;
+        first.leave(Duration::ZERO).await;
+        assert_eq!(cluster.node.get_actor::<Stubborn>("kept").await.unwrap_err().kind(), NotFound);
+    }
+
+    async fn a_kill_during_a_placement_arrives_though_its_node_leaves_with_no_grace() {
+        let cluster = cluster(&[]).await;
+        let _host = builder_of_links(&cluster).await;
+        let kept = ActorOptions::new().name("doomed").keep_alive();
+        for _ in 0..20 {
+            let killer = cluster.options().join().await.unwrap();
+            killer.spawn::<Link>(&kept, ()).await.unwrap().kill();
+            killer.leave(Duration::ZERO).await;
+            assert_eq!(cluster.node.get_actor::<Link>("doomed").await.unwrap_err().kind(), NotFound);
+        }
+    }
+
+    async fn an_actor_that_a_node_takes_as_it_leaves_moves_without_using_a_restart() {
+        let cluster = cluster(&[]).await;
+        let first = cluster.options().builds(async |Farewell| Ok::<_, String>(Link(None)));
+        leaver().set(first.join().await.unwrap()).unwrap();
+        let link = cluster.node.spawn::<Link>(&ActorOptions::new().max_restarts(1), ()).await.unwrap();
+        eventually(async || leaver().get().unwrap().list_nodes().await.err()).await;
+
+        let second = builder_of_links(&cluster).await;
+        assert_eq!(link.length().await.unwrap().unwrap(), 1);
+        // Only an actor that still has its restart moves again.
+        let _third = builder_of_links(&cluster).await;
+        second.leave(Duration::from_mins(1)).await;
+        assert_eq!(link.length().await.unwrap().unwrap(), 1);
+    }
+}
+
+// These only wait for leases to pass.
+memory_tests! {
     async fn an_actor_that_only_an_older_neighbours_arguments_refer_to_moves_with_it() {
         let cluster = mortal_cluster(&["a"]).await;
         let (first, movable) = (builder_of_links(&cluster).await, ActorOptions::new().max_restarts(1));
@@ -99,44 +141,5 @@ tests! {
         let _heir = heir.builds(async |next| Ok::<_, String>(Link(next))).join().await.unwrap();
         let head = driver.get_actor::<Link>("head").await.unwrap();
         assert_eq!(head.length().await.unwrap().unwrap(), 2);
-    }
-
-    async fn an_actor_that_was_told_to_stop_does_not_move() {
-        let cluster = cluster(&[]).await;
-        let first = builder_of_links(&cluster).await;
-        let kept = ActorOptions::new().name("kept").keep_alive().max_restarts(1);
-        let actor = first.spawn::<Stubborn>(&kept, ()).await.unwrap();
-        actor.ready().await.unwrap();
-        actor.stop();
-        eventually(async || cluster.node.get_actor::<Stubborn>("kept").await.err()).await;
-        first.leave(Duration::ZERO).await;
-        assert_eq!(cluster.node.get_actor::<Stubborn>("kept").await.unwrap_err().kind(), NotFound);
-    }
-
-    async fn a_kill_during_a_placement_arrives_though_its_node_leaves_with_no_grace() {
-        let cluster = cluster(&[]).await;
-        let _host = builder_of_links(&cluster).await;
-        let kept = ActorOptions::new().name("doomed").keep_alive();
-        for _ in 0..20 {
-            let killer = cluster.options().join().await.unwrap();
-            killer.spawn::<Link>(&kept, ()).await.unwrap().kill();
-            killer.leave(Duration::ZERO).await;
-            assert_eq!(cluster.node.get_actor::<Link>("doomed").await.unwrap_err().kind(), NotFound);
-        }
-    }
-
-    async fn an_actor_that_a_node_takes_as_it_leaves_moves_without_using_a_restart() {
-        let cluster = cluster(&[]).await;
-        let first = cluster.options().builds(async |Farewell| Ok::<_, String>(Link(None)));
-        leaver().set(first.join().await.unwrap()).unwrap();
-        let link = cluster.node.spawn::<Link>(&ActorOptions::new().max_restarts(1), ()).await.unwrap();
-        eventually(async || leaver().get().unwrap().list_nodes().await.err()).await;
-
-        let second = builder_of_links(&cluster).await;
-        assert_eq!(link.length().await.unwrap().unwrap(), 1);
-        // Only an actor that still has its restart moves again.
-        let _third = builder_of_links(&cluster).await;
-        second.leave(Duration::from_mins(1)).await;
-        assert_eq!(link.length().await.unwrap().unwrap(), 1);
     }
 }
