@@ -121,8 +121,9 @@ impl Engine {
     ) -> Result<(), String> {
         let node = &self.node.name;
         let resident = self.resident(actor).ok_or("the actor has ended")?;
-        let Some(endpoint) = resident.endpoints.iter().find(|it| without_type(it.name) == method)
-        else {
+        // The first test is much the quicker.
+        let is_named = |name: &str| name.ends_with(method) && without_type(name) == method;
+        let Some(endpoint) = resident.endpoints.iter().find(|it| is_named(it.name)) else {
             let method = format!("{}.{method}", resident.address.type_name);
             return Err(format!(
                 "node {node:?} knows no method {method:?}: it may run another version"
@@ -200,10 +201,14 @@ impl Engine {
     fn receive_guest(&mut self, guest: Guest, gate: Arc<GuestGate>, role: Role, ended: bool) {
         let (caller, id) = (gate.caller, gate.id);
         self.arrivals += 1;
-        let served = Served { guest, gate, role, arrival: self.arrivals, ended, shortcut: None };
+        let mut served =
+            Served { guest, gate, role, arrival: self.arrivals, ended, shortcut: None };
+        let is_due = served.stream().is_some() || served.guest.progress() != Progress::Live;
         let earlier = self.served.insert((caller, id), served);
         debug_assert!(earlier.is_none(), "a link delivers each request once");
-        self.progress(caller, id);
+        if is_due {
+            self.progress(caller, id);
+        }
     }
 
     /// Sends the items that a stream has credit for, or all if its call `has_ended`.

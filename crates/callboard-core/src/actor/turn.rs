@@ -90,7 +90,9 @@ impl Turn {
             note_eviction(mailbox, call, method);
         }
         #[cfg(feature = "wire")]
-        let is_gated = crate::task::remote::is_gated(call);
+        let gate = crate::task::remote::gate_of(call);
+        #[cfg(feature = "wire")]
+        let is_gated = gate.is_some();
         #[cfg(not(feature = "wire"))]
         let is_gated = false;
         if waker.is_none() && (method.kind == Kind::Async || run.has_begun() || is_gated) {
@@ -98,7 +100,8 @@ impl Turn {
         }
         let mut cx = Context::from_waker(waker.as_ref().unwrap_or(Waker::noop()));
         #[cfg(feature = "wire")]
-        if is_gated && crate::task::remote::holds_back(call, run.has_begun(), &cx) {
+        if gate.is_some_and(|it| crate::task::remote::holds_back(&*it, call, run.has_begun(), &cx))
+        {
             return Step::Pending;
         }
         mailbox.enter(|| run.poll(call, &mut Lender { mailbox, method, state, saved }, &mut cx))

@@ -53,7 +53,9 @@ impl HookTask {
                 return Poll::Ready(Err(Cause::new(task.error().into())));
             }
             #[cfg(feature = "wire")]
-            if super::remote::holds_back(task, true, cx) {
+            if let Some(gate) = super::remote::gate_of(task)
+                && super::remote::holds_back(&*gate, task, true, cx)
+            {
                 return Poll::Pending;
             }
             let poll = || probe::poll(task, cx, |cx| hook.get().as_mut().poll(cx));

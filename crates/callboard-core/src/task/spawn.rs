@@ -206,7 +206,9 @@ impl Job {
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         #[cfg(feature = "wire")]
-        if self.task.load().has_extras() && super::remote::holds_back(&self.task, true, cx) {
+        if let Some(gate) = super::remote::gate_of(&self.task)
+            && super::remote::holds_back(&*gate, &self.task, true, cx)
+        {
             return Poll::Pending;
         }
         loop {

@@ -146,8 +146,10 @@ async fn in_memory(size: u64) {
     network.crash(&nodes[0].node_of(worker).unwrap());
     let death = count(&network, sleep(2 * LEASE)).await;
     worker.home().await.unwrap();
-    let extra = std::array::from_fn(|index| death[index].saturating_sub(quiet[index]));
-    show("a death, with five actors to a node, beyond the idle traffic", extra, 1);
+    let extra = std::array::from_fn(|index| {
+        death[index].saturating_sub(quiet[index] - quiet[index] / size)
+    });
+    show("a death, with five actors to a node, beyond the others' idle traffic", extra, 1);
 }
 
 async fn count(network: &Network, work: impl Future) -> [u64; 4] {

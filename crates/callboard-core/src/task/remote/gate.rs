@@ -38,18 +38,18 @@ pub trait Gate: Debug + Send + Sync {
 }
 
 #[inline]
-fn gate(task: &RawTask) -> Option<Arc<dyn Gate>> {
+pub(crate) fn gate_of(task: &RawTask) -> Option<Arc<dyn Gate>> {
     task.if_extras(|extras| extras.gate.clone())?
 }
 
-#[inline]
-pub(crate) fn is_gated(task: &RawTask) -> bool {
-    task.if_extras(|extras| extras.gate.is_some()) == Some(true)
-}
-
 /// Whether the task must not be polled now. One that is only to be dropped may be.
-pub(crate) fn holds_back(task: &RawTask, has_begun: bool, cx: &Context<'_>) -> bool {
-    if gate(task).is_none_or(|gate| gate.is_open(has_begun, cx.waker())) {
+pub(crate) fn holds_back(
+    gate: &dyn Gate,
+    task: &RawTask,
+    has_begun: bool,
+    cx: &Context<'_>,
+) -> bool {
+    if gate.is_open(has_begun, cx.waker()) {
         return false;
     }
     run::wake_on_cancel(task, cx);
@@ -61,7 +61,7 @@ pub(crate) fn holds_back(task: &RawTask, has_begun: bool, cx: &Context<'_>) -> b
 /// Puts a task that the running code has spawned behind that code's gate.
 #[inline]
 pub(in crate::task) fn inherit_gate(task: &RawTask) {
-    if let Some(gate) = CurrentTask::with_waiter(gate).flatten().and_then(Gate::for_children) {
+    if let Some(gate) = CurrentTask::with_waiter(gate_of).flatten().and_then(Gate::for_children) {
         task.with_extras(|extras| extras.gate = Some(gate));
     }
 }
@@ -69,7 +69,7 @@ pub(in crate::task) fn inherit_gate(task: &RawTask) {
 /// Fails the task unless its gate admits it.
 pub(in crate::task) fn pass_gate(task: &RawTask) {
     if let Some(Err(fault)) =
-        gate(task).filter(|_| !task.load().is_failing()).map(|gate| gate.admit())
+        gate_of(task).filter(|_| !task.load().is_failing()).map(|gate| gate.admit())
     {
         end::reject(task, &fault.failure());
     }
@@ -77,5 +77,5 @@ pub(in crate::task) fn pass_gate(task: &RawTask) {
 
 /// The deadline of an ancestor on another node. It is known only while the task lives.
 pub(in crate::task) fn inherited_deadline(task: &RawTask) -> Option<Instant> {
-    gate(task).filter(|_| !task.has_ended())?.inherited_deadline()
+    gate_of(task).filter(|_| !task.has_ended())?.inherited_deadline()
 }

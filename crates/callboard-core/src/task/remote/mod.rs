@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use away::Away;
 pub use gate::Gate;
-pub(crate) use gate::{holds_back, is_gated};
+pub(crate) use gate::{gate_of, holds_back};
 pub(super) use gate::{inherit_gate, inherited_deadline, pass_gate};
 pub use guest::{Guest, Progress, take_value};
 pub use serial::{Passport, TaskPort, is_forcible, with_task_port};
