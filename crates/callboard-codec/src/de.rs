@@ -1,5 +1,7 @@
 //! Reading a value.
 
+use std::collections::BTreeSet;
+
 use serde::de::{
     self, DeserializeOwned, DeserializeSeed, EnumAccess, MapAccess, SeqAccess, VariantAccess,
     Visitor,
@@ -14,13 +16,19 @@ use super::{
 type Result<T> = std::result::Result<T, Error>;
 
 pub(super) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let mut reader = Reader { rest: bytes, depth: Depth::default() };
+    read_noting(bytes).map(|(value, _)| value)
+}
+
+/// Also gives the names of the fields that were passed over.
+pub(super) fn read_noting<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, BTreeSet<&str>)> {
+    let mut reader = Reader { rest: bytes, ..Reader::default() };
     let value = T::deserialize(&mut reader)?;
-    if reader.rest.is_empty() { Ok(value) } else { Err(too_many()) }
+    if reader.rest.is_empty() { Ok((value, reader.ignored)) } else { Err(too_many()) }
 }
 
 pub(super) fn read_arguments<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    let mut reader = Reader { rest: bytes, depth: Depth { levels: 1, wrappers: 0 } };
+    let mut reader =
+        Reader { rest: bytes, depth: Depth { levels: 1, wrappers: 0 }, ..Reader::default() };
     // A tuple of none is the unit.
     let left = if reader.skip(&[NULL]) { 0 } else { reader.head(major::ARRAY)? };
     let value = T::deserialize(Arguments(Items { reader: &mut reader, left: Some(left) }))?;
@@ -39,9 +47,13 @@ fn malformed() -> Error {
     Error::new("the bytes are malformed")
 }
 
+#[derive(Default)]
 struct Reader<'de> {
     rest: &'de [u8],
     depth: Depth,
+    /// The last name that was read.
+    field: &'de str,
+    ignored: BTreeSet<&'de str>,
 }
 
 /// An item, as far as it is read before a visitor is called. That keeps the code for each type small.
@@ -193,7 +205,20 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit
-        unit_struct tuple tuple_struct map struct identifier ignored_any
+        unit_struct tuple tuple_struct map struct
+    }
+
+    fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let item = self.item()?;
+        if let Item::Text(name) = item {
+            self.field = name;
+        }
+        self.visit(item, visitor)
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.ignored.insert(self.field);
+        self.deserialize_any(visitor)
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {

@@ -89,6 +89,23 @@ pub fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     Ok(de::read(bytes)?)
 }
 
+/// As [`from_bytes`], for a value that will be written in place of these bytes.
+///
+/// # Errors
+///
+/// Also if they have a field that a `T` would not write back.
+pub fn whole_from_bytes<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let (value, ignored) = de::read_noting(bytes)?;
+    if !ignored.is_empty() {
+        // A type may write what it does not read, such as a tag.
+        let again = to_bytes(&value)?;
+        if let Some(lost) = ignored.difference(&de::read_noting::<T>(&again)?.1).next() {
+            return Err(format!("it has the field `{lost}`, which this program's type would lose"));
+        }
+    }
+    Ok(value)
+}
+
 /// Reads the tuple of a method's arguments. Either side may have more, if those are `None`.
 ///
 /// # Errors

@@ -31,6 +31,11 @@ pages! {
     dashboard: "docs/dashboard.md",
 }
 
+#[cfg(feature = "store")]
+pages! {
+    stored: "docs/stored.md",
+}
+
 #[cfg(feature = "tower")]
 pages! {
     services: "docs/services.md",

@@ -154,6 +154,20 @@ async fn a_start_that_fails_fails_the_waiting_calls_with_its_cause_and_a_later_c
 }
 
 #[apply(paused)]
+async fn a_stop_lets_the_accepted_calls_finish_and_never_outlasts_the_state() {
+    let (keys, journal) = sessions(&ActorOptions::new());
+    let actor = keys.get("a");
+    actor.stop();
+    let accepted = actor.note("one");
+    actor.stop();
+    assert_eq!(kind(actor.note("refused").await), ActorDied);
+    accepted.await.unwrap();
+    settle().await;
+    actor.note("two").await.unwrap();
+    assert_eq!(journal.entries(), ["a starts", "a one", "a stops", "a starts", "a two"]);
+}
+
+#[apply(paused)]
 async fn a_timer_wakes_a_key_that_nothing_else_refers_to() {
     let (keys, journal) = sessions(&minute());
     keys.get("a").call_after(HOUR, |session| session.note("rings"));

@@ -242,6 +242,11 @@ impl Life {
         self.is_key && self.phase == Phase::Down
     }
 
+    /// A dormant key with no call has done all that a `stop` asks.
+    pub(super) fn forget_stop(&mut self) {
+        self.stop.take_if(|stop| *stop == Stop::User);
+    }
+
     /// Revives a dormant key. An eviction counts as no restart.
     pub(super) fn wake(&mut self) {
         if self.is_dormant() {

@@ -323,6 +323,8 @@ impl Mailbox {
         let wakes = inner.life.is_dormant() && inner.queue.len() > 0;
         if wakes {
             inner.life.wake();
+        } else if inner.life.is_dormant() {
+            inner.life.forget_stop();
         }
         let (is_running, is_unwanted) =
             (inner.life.phase() == Phase::Running, self.is_unwanted(&inner));

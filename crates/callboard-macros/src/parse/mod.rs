@@ -117,6 +117,11 @@ impl Actor {
             let message = "hooks belong to the actor's primary block: move this method there";
             return Err(Error::new_spanned(marker, message));
         }
+        if self.settings.stored.is_some() {
+            let message = "a stored state is loaded and dropped at any time, and only a call can \
+                           commit: use `StoredOptions::prepare`, or make this a call";
+            return Err(Error::new_spanned(marker, message));
+        }
         if let Some(extra) = markers.get(1) {
             let message = "a hook is not a call, and has one attribute: \
                            keep either `#[on_start]` or `#[on_stop]`";

@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use callboard_core::__private::InspectErr;
-use callboard_core::__private::stored::{fail_call, hold_reply, take_store_terms};
+use callboard_core::__private::stored::{
+    fail_call, hold_reply, set_outcome_unknown, take_store_terms,
+};
 use callboard_core::{Emitter, TaskErrorKind, context};
 use serde::Serialize;
 use tokio::time::Instant;
@@ -24,7 +26,7 @@ use super::endpoint::{Storable, StoredActor};
 use super::format::{self, MAIL, MAX_COMMIT, MAX_KEY, REPLY, STATE, SavedReply, SavedState, TIMER};
 use super::letters::Delivery;
 use super::outbox::{DRAFT, Draft, Order};
-use super::{Result, StoreError, StoreErrorKind};
+use super::{Result, StoreError, StoreErrorKind, fingerprint};
 
 /// A stored actor's state, as the runtime holds it.
 #[derive(Clone)]
@@ -129,7 +131,7 @@ impl Call {
 
     async fn begin_at_home<R: Storable>(self, cell: Arc<Cell>) -> Result<ControlFlow<R, Step>> {
         let (kind, backend) = (&cell.kind, &cell.kind.store.backend);
-        cell.check()?;
+        cell.check().await?;
         if let Some(delivery) = self.delivery.as_ref().filter(|it| it.address.space == TIMER) {
             // A call that was ahead of this one may have cancelled it.
             kind.settled(&cell.key).await;
@@ -140,11 +142,17 @@ impl Call {
             {
                 return Err(StoreError::new(StoreErrorKind::Superseded, "its timer was cancelled"));
             }
+            // Another key can still cancel it, and so fail its commit. No later call must rest on that.
+            if delivery.is_named()
+                && format::sender_of(&delivery.address.item) != Some((kind.name, &cell.key))
+            {
+                kind.evict(&cell.key);
+            }
         }
         let mut step = Step { delivery: self.delivery, ..Step::default() };
         if let Some(id) = self.idempotency_key {
             format::check_length("an idempotency key", id.len(), MAX_KEY)?;
-            let request = format::fingerprint(self.method, &self.arguments?);
+            let request = fingerprint::of(self.method, &self.arguments?)?;
             let (mut saved, mut version) = (cell.queued_reply(&id), None);
             if saved.is_none()
                 && let Some(row) = backend.get(&cell.address(REPLY, &id)).await?
@@ -161,7 +169,9 @@ impl Call {
                     return Err(StoreError::new(StoreErrorKind::KeyReused, message));
                 }
                 let value = format::decode("the first reply", &saved.value)?;
-                Finished(Ok(Some((cell, None)))).queue().await;
+                // If the first one's commit is still queued and fails, this call cannot say what became of it.
+                set_outcome_unknown(true);
+                Finished::Read(cell).queue().await;
                 return Ok(ControlFlow::Break(value));
             }
             step.reply = Some(NewReply { id, request, replaces: version });
@@ -210,14 +220,16 @@ impl Step {
         value: &R,
         inspect_err: Option<InspectErr>,
     ) -> Finished {
-        let Some(cell) = self.cell.clone() else { return Finished(Ok(None)) };
+        let Some(cell) = self.cell.clone() else { return Finished::Unstored };
         let mut error = None;
         if let Some(inspect) = inspect_err.filter(|_| self.draft.is_some()) {
             inspect(value as &dyn Any, &mut |it| error = Some(it.to_string()));
         }
-        Finished(
-            self.writes(&cell, &**held, value, error.as_deref()).map(|writes| Some((cell, writes))),
-        )
+        match self.writes(&cell, &**held, value, error.as_deref()) {
+            Ok(Some(writes)) => Finished::Wrote(cell, writes),
+            Ok(None) => Finished::Read(cell),
+            Err(error) => Finished::Failed(error),
+        }
     }
 
     fn writes<A: StoredActor>(
@@ -292,17 +304,25 @@ fn letter(
     (Address { space, kind: kind.to_owned(), key, item: format!("{sender}{own}") }, row)
 }
 
-/// A call whose method has returned. It has no cell if its actor is in no store.
-pub struct Finished(Result<Option<(Arc<Cell>, Option<Writes>)>>);
+/// A call whose method has returned.
+#[expect(private_interfaces, reason = "generated code only calls `queue`")]
+pub enum Finished {
+    /// Its actor is in no store.
+    Unstored,
+    Read(Arc<Cell>),
+    Wrote(Arc<Cell>, Writes),
+    Failed(StoreError),
+}
 
 impl Finished {
     /// Has the commit queued, and the reply held, unless a cancel gets there first.
     pub async fn queue(self) {
-        let (cell, writes) = match self.0 {
+        let (cell, writes) = match self {
             _ if context::is_cancelled() => return,
-            Ok(Some(finished)) => finished,
-            Ok(None) => return,
-            Err(error) => return fail_call(TaskErrorKind::Store, error.into()),
+            Self::Unstored => return,
+            Self::Read(cell) => (cell, None),
+            Self::Wrote(cell, writes) => (cell, Some(writes)),
+            Self::Failed(error) => return fail_call(TaskErrorKind::Store, error.into()),
         };
         // In this order, since a commit fails its cell before it stops counting as queued.
         if writes.is_none() && !cell.kind.has_queued(&cell.key) && cell.failure().is_none() {

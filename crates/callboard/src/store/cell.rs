@@ -20,8 +20,6 @@ pub(super) struct Cell {
 struct Progress {
     /// The version that the state's row has once the queued commits are made.
     version: Option<u64>,
-    /// The last version that was given out.
-    clock: u64,
     /// By idempotency key, the replies in those commits.
     replies: HashMap<String, SavedReply>,
     /// Once a commit has failed, the state in memory is not the one in the store.
@@ -35,7 +33,7 @@ impl Cell {
         fence: Option<Fence>,
         version: Option<u64>,
     ) -> Self {
-        let progress = Progress { version, clock: version.unwrap_or(0), ..Progress::default() };
+        let progress = Progress { version, ..Progress::default() };
         Self { kind, key, fence, progress: Mutex::new(progress) }
     }
 
@@ -45,9 +43,12 @@ impl Cell {
 
     /// A version above all that this key has had. The time sees to that even if it was once deleted.
     pub(super) fn new_version(&self) -> u64 {
-        let (floor, mut progress) = (self.kind.store.backend.now() << 16, lock(&self.progress));
-        progress.clock = floor.max(progress.clock + 1);
-        progress.clock
+        let store = &self.kind.store;
+        let least =
+            (store.backend.now() << 16).max(lock(&self.progress).version.map_or(0, |it| it + 1));
+        let mut last = lock(&store.last_version);
+        *last = least.max(*last + 1);
+        *last
     }
 
     /// Notes a commit that is being queued, and returns what it must expect of the state's row.
@@ -87,12 +88,14 @@ impl Cell {
     }
 
     /// Whether a call may still use this state.
-    pub(super) fn check(&self) -> Result<()> {
+    pub(super) async fn check(&self) -> Result<()> {
         let store = &self.kind.store;
-        if store.closed.is_cancelled() {
+        if store.committer.is_closed() {
             return Err(StoreError::closed());
         }
-        if self.fence.is_some_and(|fence| !store.ownership.holds(fence)) {
+        if let Some(fence) = self.fence
+            && !store.ownership.confirm(&*store.backend, fence).await
+        {
             self.fail(&superseded());
         }
         self.failure().map_or(Ok(()), Err)

@@ -72,6 +72,10 @@ impl Committer {
         }
     }
 
+    pub(super) fn is_closed(&self) -> bool {
+        self.queue.is_closed()
+    }
+
     pub(super) async fn flush(&self) {
         let (barrier, passed) = oneshot::channel();
         let _ = self.queue.send(Entry::Barrier(barrier));

@@ -25,7 +25,7 @@ pub enum StoreErrorKind {
     Closed,
 }
 
-/// Why a store refused or failed. It is the `source()` of a stored call's error.
+/// Why a store refused or failed. [`behind`](Self::behind) finds it in a stored call's error.
 #[derive(Clone, Debug)]
 pub struct StoreError {
     kind: StoreErrorKind,
@@ -36,6 +36,14 @@ impl StoreError {
     /// An error for a [`Backend`](super::backend::Backend) to give.
     pub fn new(kind: StoreErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string().into() }
+    }
+
+    /// The store's error that led to `error`, such as a call's [`TaskError`](crate::TaskError),
+    /// whether the commit failed or the actor could not be loaded.
+    pub fn behind<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a Self> {
+        std::iter::successors(Some(error), |it| it.source()).find_map(|it| {
+            it.downcast_ref::<crate::Cause>().map_or(it.downcast_ref(), |it| it.downcast_ref())
+        })
     }
 
     /// What kind of thing happened.
@@ -49,13 +57,6 @@ impl StoreError {
 
     pub(super) fn closed() -> Self {
         Self::new(StoreErrorKind::Closed, "the store has been closed")
-    }
-
-    /// The first of these among `error` and its sources.
-    pub(super) fn behind(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
-        std::iter::successors(Some(error), |it| it.source())
-            .find_map(|it| it.downcast_ref())
-            .cloned()
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::backend::{Address, Row};
 use super::{Result, StoreError, StoreErrorKind};
@@ -118,10 +118,6 @@ pub(super) struct SavedState(pub(super) u32, pub(super) Bytes);
 pub(super) struct SavedReply {
     pub(super) request: [u8; 16],
     pub(super) value: Bytes,
-}
-
-pub(super) fn fingerprint(method: &str, arguments: &[u8]) -> [u8; 16] {
-    xxh3_128(&[method.as_bytes(), b"\0", arguments].concat()).to_le_bytes()
 }
 
 /// An outbox call.

@@ -258,7 +258,7 @@ fn explain(error: TaskError) -> StoreError {
     } else {
         StoreErrorKind::Unavailable
     };
-    StoreError::behind(&error).unwrap_or_else(|| StoreError::new(kind, error))
+    StoreError::behind(&error).cloned().unwrap_or_else(|| StoreError::new(kind, error))
 }
 
 impl fmt::Debug for Store {

@@ -190,7 +190,8 @@ async fn load<A: StoredActor>(kind: Arc<Kind>, key: Arc<str>) -> Result<Held<A>>
         let what = format!("the state of {} {key:?}", kind.name);
         let SavedState(version, bytes) = format::unseal(&what, row)?;
         match version.cmp(&A::__VERSION) {
-            std::cmp::Ordering::Equal => format::decode(&what, &bytes),
+            std::cmp::Ordering::Equal => callboard_codec::whole_from_bytes(&bytes)
+                .map_err(|why| format::unreadable(&what, why)),
             std::cmp::Ordering::Less => {
                 A::__migrate(OldState::new(version, bytes)).map_err(|why| {
                     format::unreadable(&what, format_args!("it has version {version}: {why}"))

@@ -17,6 +17,12 @@ impl Delivery {
         Transaction { expects, writes: vec![(self.address.clone(), row)] }
     }
 
+    pub(super) fn is_named(&self) -> bool {
+        let sender =
+            format::sender_of(&self.address.item).map(|(kind, key)| format::sender(kind, key));
+        sender.is_some_and(|sender| self.address.item.starts_with(&(sender + "=")))
+    }
+
     /// Deletes it, or moves it on to its first tick after `now`.
     pub(super) fn done(&self, now: u64) -> Transaction {
         self.replace(self.period.zip(self.row.due).map(|(period, due)| Row {

@@ -40,6 +40,7 @@ mod cell;
 mod committer;
 pub(crate) mod endpoint;
 mod error;
+mod fingerprint;
 mod format;
 mod handle;
 mod kind;

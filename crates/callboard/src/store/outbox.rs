@@ -92,6 +92,8 @@ pub fn outbox<A: StoredActor>(key: &str) -> A::Outbox {
 ///
 /// A call with any of these is a *timer*. It wakes an evicted key and survives a restart, but keeps no
 /// order with other calls.
+///
+/// Your methods win over these: if you have an `after`, the other is `Outbox::after(&outbox, ..)`.
 pub struct Outbox<A> {
     draft: Arc<Draft>,
     key: String,

@@ -5,6 +5,7 @@
 //! A process that is in no cluster takes every shard.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::{OnceCell, watch};
 
@@ -16,6 +17,8 @@ pub(super) struct Ownership {
     epochs: watch::Sender<[Option<u64>; SHARDS]>,
     /// Set once it is settled whether this process takes every shard.
     settled: OnceCell<()>,
+    /// When each shard's epoch was last read, in seconds.
+    reviewed: [AtomicU64; SHARDS],
 }
 
 /// The epoch under which a key was loaded.
@@ -42,7 +45,11 @@ pub(super) fn superseded() -> StoreError {
 
 impl Ownership {
     pub(super) fn new() -> Self {
-        Self { epochs: watch::Sender::new([None; SHARDS]), settled: OnceCell::new() }
+        Self {
+            epochs: watch::Sender::new([None; SHARDS]),
+            settled: OnceCell::new(),
+            reviewed: [const { AtomicU64::new(0) }; SHARDS],
+        }
     }
 
     /// The fence of `key`, if it needs one.
@@ -59,6 +66,16 @@ impl Ownership {
 
     pub(super) fn holds(&self, fence: Fence) -> bool {
         self.epochs.borrow()[fence.shard] == Some(fence.epoch)
+    }
+
+    /// Like [`holds`](Self::holds), and asks the backend once a second. Only a commit would notice a new
+    /// owner otherwise, and reads could be stale for ever.
+    pub(super) async fn confirm(&self, backend: &dyn Backend, fence: Fence) -> bool {
+        let second = backend.now() / 1000;
+        if self.reviewed[fence.shard].swap(second, Relaxed) != second {
+            self.review(backend, fence).await;
+        }
+        self.holds(fence)
     }
 
     /// Takes `shards`, and returns the fence of the first.
@@ -88,7 +105,7 @@ impl Ownership {
             .send_if_modified(|all| all[fence.shard].take_if(|it| *it == fence.epoch).is_some());
     }
 
-    /// After a commit was refused, finds out whether the shard has another owner.
+    /// Finds out whether the shard has another owner.
     pub(super) async fn review(&self, backend: &dyn Backend, fence: Fence) {
         let row = backend.get(&address(fence.shard)).await;
         if row.is_ok_and(|row| row.is_none_or(|row| row.version != fence.epoch)) {

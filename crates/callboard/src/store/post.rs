@@ -4,12 +4,13 @@
 //! a time. A commit in this process starts rounds directly. A search of the store finds the rest: those
 //! left by an earlier process or another node, and timers as they fall due.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use callboard_core::{TaskErrorKind, TaskOptions};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -31,6 +32,11 @@ const SEARCH: Duration = Duration::from_mins(1);
 /// The same, when other nodes write letters.
 const SHARED_SEARCH: Duration = Duration::from_millis(100);
 
+/// How long a key is left alone once a letter to it has failed several times, in milliseconds.
+const STALL: u64 = 5000;
+/// How long a letter waits for a node that knows its method, in milliseconds.
+const UPGRADE: u64 = 3_600_000;
+
 #[derive(Default)]
 pub(super) struct Post {
     plan: Mutex<Plan>,
@@ -45,6 +51,10 @@ struct Plan {
     next_timer: Option<u64>,
     /// A round was turned away.
     is_behind: bool,
+    /// Keys that take no letters for now, so that their rounds do not crowd out the others.
+    stalled: HashSet<String>,
+    /// When those are tried again.
+    next_retry: Option<u64>,
 }
 
 /// Tells of a row that has been written.
@@ -70,6 +80,8 @@ fn start_round(kind: &Arc<Kind>, mut address: Address) -> bool {
     let mut plan = lock(&kind.post.plan);
     if let Some(again) = plan.rounds.get_mut(&address) {
         *again = true;
+    } else if plan.stalled.contains(&address.key) {
+        return true;
     } else if plan.rounds.len() >= MOST_ROUNDS {
         plan.is_behind = true;
         return false;
@@ -97,7 +109,11 @@ pub(super) async fn run(kind: Arc<Kind>) {
             let plan = &mut *lock(&post.plan);
             let is_behind = plan.is_behind && plan.rounds.len() <= MOST_ROUNDS / 2;
             plan.is_behind &= !is_behind;
-            (is_behind, plan.next_timer.take_if(|next| *next <= now).is_some())
+            let retries = plan.next_retry.take_if(|next| is_due(*next, SEARCH)).is_some();
+            if retries {
+                plan.stalled.clear();
+            }
+            (is_behind || retries, plan.next_timer.take_if(|next| *next <= now).is_some())
         };
         let mut searched = Ok(());
         if is_behind || is_due(next_search, period) {
@@ -114,7 +130,10 @@ pub(super) async fn run(kind: Arc<Kind>) {
             tracing::warn!("the letters to {} must wait: {error}", kind.name);
             next_search = next_search.min(backend.now() + 1000);
         }
-        let next = lock(&post.plan).next_timer.map_or(next_search, |it| it.min(next_search));
+        let next = {
+            let plan = lock(&post.plan);
+            plan.next_timer.into_iter().chain(plan.next_retry).fold(next_search, u64::min)
+        };
         let wait = Duration::from_millis(next.saturating_sub(backend.now()));
         let _ = timeout(wait.min(period), post.changed.notified()).await;
     }
@@ -175,24 +194,35 @@ async fn sweep_replies(kind: &Kind, now: u64) -> Result<()> {
 }
 
 async fn round(kind: &Kind, first: &Address) {
-    let (mut delay, mut panics) = (Duration::from_millis(10), 0);
+    let (mut failures, mut panics) = (0, 0);
     loop {
-        if let Err(error) = deliver_all(kind, first, &mut panics).await {
-            if delay == Duration::from_millis(1280) {
-                tracing::warn!("a letter to {} {:?} must wait: {error}", kind.name, first.key);
-            }
-            sleep(delay).await;
-            delay = Duration::from_secs(10).min(2 * delay);
+        // It writes the user's replies, which may panic.
+        let delivered =
+            AssertUnwindSafe(deliver_all(kind, first, &mut panics)).catch_unwind().await;
+        let failure = delivered.unwrap_or_else(|_| Err("writing its reply panicked".into())).err();
+        failures = if failure.is_some() { failures + 1 } else { 0 };
+        if (1..2 * TRIES).contains(&failures) {
+            sleep(Duration::from_millis(5 << failures)).await;
             continue;
         }
         let mut plan = lock(&kind.post.plan);
-        if !plan.rounds.get_mut(first).is_some_and(std::mem::take) {
-            plan.rounds.remove(first);
-            if plan.is_behind && plan.rounds.len() <= MOST_ROUNDS / 2 {
-                kind.post.changed.notify_one();
-            }
-            return;
+        if failure.is_none() && plan.rounds.get_mut(first).is_some_and(std::mem::take) {
+            continue;
         }
+        plan.rounds.remove(first);
+        let is_news = failure.is_some() && plan.next_retry.is_none();
+        if failure.is_some() {
+            plan.stalled.insert(first.key.clone());
+            plan.next_retry.get_or_insert(kind.store.backend.now() + STALL);
+        }
+        if is_news || plan.is_behind && plan.rounds.len() <= MOST_ROUNDS / 2 {
+            kind.post.changed.notify_one();
+        }
+        drop(plan);
+        if let Some(error) = failure.filter(|_| is_news) {
+            tracing::warn!("a letter to {} {:?} must wait: {error}", kind.name, first.key);
+        }
+        return;
     }
 }
 
@@ -242,6 +272,11 @@ async fn deliver(kind: &Kind, mut delivery: Delivery, panics: &mut u32) -> Resul
         )
     });
     let cause = match call {
+        Err(unknown)
+            if unknown.kind() == StoreErrorKind::Invalid && may_await_upgrade(kind, &delivery) =>
+        {
+            return Err(unknown.into());
+        }
         Err(unreadable) => unreadable.to_string(),
         Ok(mut call) => {
             let Some(Err(error)) = call.next().await else { return Ok(()) };
@@ -262,4 +297,9 @@ async fn deliver(kind: &Kind, mut delivery: Delivery, panics: &mut u32) -> Resul
         .extend(kind.store.ownership.fence(&*kind.store.backend, key).await?.map(Fence::expected));
     kind.store.backend.commit(vec![burial]).await?;
     Ok(())
+}
+
+fn may_await_upgrade(kind: &Kind, delivery: &Delivery) -> bool {
+    kind.store.is_in_cluster()
+        && delivery.row.due.is_some_and(|due| kind.store.backend.now() < due + UPGRADE)
 }

@@ -26,6 +26,8 @@ pub(super) struct Shared {
     pub(super) kinds: Mutex<BTreeMap<&'static str, Arc<Kind>>>,
     #[cfg(feature = "cluster")]
     pub(super) shards: Mutex<Option<Arc<super::shards::Shards>>>,
+    /// The last that was given to a commit.
+    pub(super) last_version: Mutex<u64>,
     /// Starts the closing.
     pub(super) closing: CancellationToken,
     pub(super) closed: CancellationToken,
@@ -42,6 +44,7 @@ impl Shared {
             kinds: Mutex::default(),
             #[cfg(feature = "cluster")]
             shards: Mutex::default(),
+            last_version: Mutex::default(),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
             latencies: Mutex::default(),

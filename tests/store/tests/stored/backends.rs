@@ -71,7 +71,7 @@ fn postgres_conforms_over_tls_and_calls_sit_out_its_restart() {
         let (plain, secure) = (plain.unwrap(), secure.unwrap());
         check(&plain, &secure).await;
         assert_mentions(
-            &Store::postgres(&format!("{url}?sslmode=require")).await.unwrap_err(),
+            &Store::postgres(&format!("{url}?sslmode=verify-full")).await.unwrap_err(),
             "certificate",
         );
 

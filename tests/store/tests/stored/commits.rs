@@ -160,6 +160,58 @@ async fn an_idempotency_key_gives_the_first_reply_for_a_day() {
 }
 
 #[apply(paused)]
+async fn a_repeat_may_have_its_maps_in_another_order_and_a_trailing_none() {
+    use std::collections::HashMap;
+
+    macro_rules! version {
+        ($name:ident $(, $extra:ident)?) => {
+            #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+            struct $name(usize);
+
+            #[callboard::actor(stored, name = "Cart")]
+            impl $name {
+                fn order(&mut self, items: &HashMap<u32, Vec<u8>> $(, $extra: Option<u8>)?) -> usize {
+                    self.0 += items.len() $(+ $extra.map_or(0, usize::from))?;
+                    self.0
+                }
+            }
+        };
+    }
+    version!(Old);
+    version!(New, tip);
+
+    let (disk, items) = (Disk::default(), |byte| (0..50).map(|it| (it, vec![byte; 20])).collect());
+    let old = disk.open().await.actors::<Old>().unwrap().get("a").with(once("1"));
+    assert_eq!(old.order(&items(0)).await.unwrap(), 50);
+    let new = disk.open().await.actors::<New>().unwrap().get("a").with(once("1"));
+    assert_eq!(new.order(&items(0), None).await.unwrap(), 50);
+    for other in [new.order(&items(0), Some(0)), new.order(&items(1), None)] {
+        assert_eq!(cause(other.await), (KeyReused, false));
+    }
+}
+
+#[apply(paused)]
+async fn a_repeat_of_a_doubtful_call_is_in_doubt_too() {
+    let disk = Disk::default();
+    let ((notes, _), gate) = (notes(&disk.open().await).await, disk.hold());
+    let calls = [(); 2].map(|()| notes.get("a").with(once("1")).add("one"));
+    held(gate).await;
+    disk.fail([Some(Fault::Kept)]);
+    gate.open();
+    assert!(join_all(calls).await.into_iter().all(|call| cause(call).1));
+}
+
+#[apply(paused)]
+async fn an_owner_that_only_reads_learns_of_its_successor_within_a_second() {
+    let disk = Disk::default();
+    let old = notes(&disk.open().await).await.0.get("a");
+    old.count().await.unwrap();
+    notes(&disk.open().await).await.0.get("a").add("new").await.unwrap().unwrap();
+    sleep(SECOND).await;
+    assert_eq!(cause(old.count().await), (Superseded, false));
+}
+
+#[apply(paused)]
 async fn an_owner_that_was_frozen_in_a_commit_cannot_make_it() {
     let disk = Disk::default();
     let ((old, _), gate) = (notes(&disk.open().await).await, disk.hold());

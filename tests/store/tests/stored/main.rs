@@ -12,8 +12,6 @@ mod notes;
 mod outbox;
 mod versions;
 
-use std::error::Error;
-
 use callboard::store::{StoreError, StoreErrorKind};
 use callboard::{TaskError, TaskOptions};
 
@@ -27,8 +25,7 @@ fn once(id: &str) -> TaskOptions {
 #[track_caller]
 fn cause<T: std::fmt::Debug>(result: Result<T, TaskError>) -> (StoreErrorKind, bool) {
     let error = result.unwrap_err();
-    let mut sources = std::iter::successors(error.source(), |&it| it.source());
-    let cause = sources.find_map(|it| it.downcast_ref::<StoreError>());
+    let cause = StoreError::behind(&error);
     (cause.unwrap_or_else(|| panic!("no store is behind {error}")).kind(), error.outcome_unknown())
 }
 

@@ -74,6 +74,14 @@ impl Notes {
         tokio::time::sleep(time).await;
     }
 
+    pub(crate) fn think_later(&mut self, to: &str, delay: Duration) {
+        context::outbox::<Self>(to)
+            .named("think")
+            .after(delay)
+            .think("thought".into(), Duration::from_secs(1));
+        self.lines.shrink_to_fit();
+    }
+
     pub(crate) fn forget(&mut self, to: &str, name: &str) {
         context::outbox::<Self>(to).cancel_named(name);
         self.lines.shrink_to_fit();

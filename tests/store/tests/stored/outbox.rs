@@ -199,3 +199,37 @@ async fn a_timer_that_is_cancelled_while_its_call_waits_never_runs_and_fails_no_
     sleep(HOUR).await;
     assert_eq!(note.lines().await.unwrap(), ["busy", "next"]);
 }
+
+#[apply(paused)]
+async fn a_timer_that_its_sender_renews_during_its_call_fails_no_call_of_the_target() {
+    let (notes, _) = notes(&Store::in_memory().await).await;
+    let (watchdog, target) = (notes.get("watchdog"), notes.get("target"));
+    watchdog.think_later("target", SECOND).await.unwrap();
+    sleep(SECOND + SECOND / 2).await;
+    let behind = target.add("behind");
+    watchdog.think_later("target", HOUR).await.unwrap();
+    assert_eq!(behind.await.unwrap(), Ok(1));
+}
+
+#[apply(paused)]
+async fn letters_to_a_key_that_cannot_be_read_wait_for_it_and_hold_up_no_others() {
+    use callboard::store::backend::{Address, Backend, Row, Transaction};
+
+    let disk = Disk::default();
+    let store = disk.open().await;
+    let (notes, journal) = notes(&store).await;
+    let address =
+        Address { space: "state", kind: "Notes".into(), key: "bad".into(), item: String::new() };
+    let writes = vec![(address, Some(Row { version: 1, due: None, value: vec![0] }))];
+    disk.commit(vec![Transaction { expects: Vec::new(), writes }]).await.unwrap();
+    let sends =
+        (0..4200).map(|from| notes.get(&from.to_string()).think_later("bad", Duration::ZERO));
+    futures::future::try_join_all(sends).await.unwrap();
+    notes.get("a").send("good", lines(&["through"]), "").await.unwrap().unwrap();
+    sleep(SECOND).await;
+    assert_eq!(journal.count("committed through"), 1);
+
+    store.delete::<Notes>("bad").await.unwrap();
+    sleep(10 * SECOND).await;
+    assert!(notes.get("bad").count().await.unwrap() > 0);
+}

@@ -1,15 +1,17 @@
 //! Types that change, and the format that must not.
 
 use callboard::store::StoreErrorKind::Unreadable;
-use callboard::store::{OldState, Store, StoreError, StoredOptions};
-use callboard_tests::{HOUR, apply, assert_mentions, paused};
+use callboard::store::{OldState, Store, StoreError};
+use callboard_tests::{apply, assert_mentions, paused};
 use serde::{Deserialize, Serialize};
 
 use crate::disk::Disk;
 use crate::notes::{Notes, lines, notes};
 use crate::{cause, for_real, once};
 
+/// Serde writes the tag, and passes over it when it reads.
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(tag = "type")]
 struct Wider {
     lines: Vec<String>,
     #[serde(default)]
@@ -65,8 +67,12 @@ async fn a_type_gains_a_field_and_migrates_and_a_state_that_cannot_be_read_is_ne
     assert_mentions(&unrelated.get("a").bump().await.unwrap_err(), "missing field `total`");
     unrelated.get("other").bump().await.unwrap();
 
-    let wider = disk.open().await.actors::<Wider>().unwrap().get("a");
-    assert_eq!(wider.star().await.unwrap(), (stored.len(), 1));
+    for stars in 1..=2 {
+        let wider = disk.open().await.actors::<Wider>().unwrap().get("a");
+        assert_eq!(wider.star().await.unwrap(), (stored.len(), stars));
+        let narrower = disk.open().await.actors::<Notes>().unwrap().get("a");
+        assert_mentions(&narrower.add("x").await.unwrap_err(), "the field `stars`");
+    }
     for end in ["!", "!!"] {
         let text = disk.open().await.actors::<Text>().unwrap().get("a");
         assert_eq!(text.append("!").await.unwrap(), stored.join(" ") + end);
@@ -82,39 +88,6 @@ async fn a_type_gains_a_field_and_migrates_and_a_state_that_cannot_be_read_is_ne
 
 /// Every kind of row that format 1 has. It is never to be written again.
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/format-1.db");
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Sender;
-
-#[callboard::actor(stored)]
-impl Sender {
-    #[expect(clippy::unused_self)]
-    fn post(&mut self) {
-        let to = callboard::context::outbox::<Notes>("reader");
-        to.add("first");
-        to.add("second");
-        to.named("tick").after(std::time::Duration::ZERO).every(10_000 * HOUR).add("tick");
-    }
-}
-
-#[test]
-fn write_sample() {
-    if std::path::Path::new(SAMPLE).exists() {
-        return;
-    }
-    for_real(async || {
-        let store = Store::open(SAMPLE).await.unwrap();
-        let keys = store
-            .actors_with::<Notes>(StoredOptions::new().remember_replies_for(1000 * 365 * 24 * HOUR))
-            .unwrap();
-        keys.get("é").with(once("1")).send("dead", lines(&["err"]), "kept").await.unwrap().unwrap();
-        while store.dead_letters::<Notes>(None, 1).await.unwrap().is_empty() {}
-        store.close().await;
-        let store = Store::open(SAMPLE).await.unwrap();
-        store.actors::<Sender>().unwrap().get("s").post().await.unwrap();
-        store.close().await;
-    });
-}
 
 #[test]
 fn a_store_of_format_1_opens_whole() {

@@ -17,7 +17,7 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 
 use super::life::{Phase, Request};
-use super::mailbox::Identity;
+use super::mailbox::{Identity, Inner};
 use super::reference::{CallOptions, StrongRef};
 use super::spawn::{Draft, Origin, identity_of};
 use super::{Actor, ActorOptions, ActorRef, Mailbox, SpawnError, Stop, control};
@@ -29,9 +29,12 @@ use crate::util::{BoxError, BoxFuture};
 /// An actor for each key, made on first use. [`ActorOptions::spawn_keyed`] makes it.
 ///
 /// A key's state is built by its first call, and dropped when it is *evicted*: after
-/// [`idle_after`](ActorOptions::idle_after), by a crash, or by `stop`. The next call builds another.
+/// [`idle_after`](ActorOptions::idle_after), or by a crash. The next call builds another.
 /// References stay good throughout, and a call that meets an eviction waits for the next state. If a
 /// state cannot be built, the calls that wait for it fail with the cause.
+///
+/// A key's [`stop`](ActorRef::stop) refuses calls until the accepted ones have finished, and then evicts it.
+/// Its [`kill`](ActorRef::kill) ends the references that there are, and `get` gives a new one.
 ///
 /// Clones are the same set. Once all are dropped, each key ends with its last reference.
 ///
@@ -131,11 +134,14 @@ impl Keys {
     }
 }
 
-/// Retires the state once the running calls have ended.
-fn evict(actor: &Arc<Mailbox>) {
+/// Retires the state once the running calls have ended, if `is_due`.
+fn evict(actor: &Arc<Mailbox>, is_due: impl FnOnce(&Inner) -> bool) {
     actor.change(|inner| {
         let has_state = matches!(inner.life.phase(), Phase::Starting | Phase::Running);
-        has_state && inner.life.is_supervised() && inner.life.request(Request::Suspend)
+        has_state
+            && inner.life.is_supervised()
+            && is_due(inner)
+            && inner.life.request(Request::Suspend)
     });
 }
 
@@ -148,7 +154,7 @@ impl<A: Actor> Keyed<A> {
     /// Drops the key's state, if it has one, once its running calls have ended.
     pub fn evict(&self, key: &str) {
         let actor = self.hold.0.table().actors.get(key).map(|actor| Arc::clone(actor));
-        actor.iter().for_each(evict);
+        actor.iter().for_each(|actor| evict(actor, |_| true));
     }
 
     /// The keys that have a state, or are getting one, in order.

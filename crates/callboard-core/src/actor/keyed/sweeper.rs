@@ -57,9 +57,9 @@ pub(super) async fn run(keys: Arc<Keys>) {
             .partition_point(|(since, ..)| since.is_none_or(|it| now - it >= idle_after))
             .max(surplus);
         let (evicted, kept) = resting.split_at(due.min(resting.len()));
-        for (_, _, actor) in evicted {
+        for (_, last, actor) in evicted {
             consume_budget().await;
-            evict(actor);
+            evict(actor, |inner| inner.backlog.last_seq() == *last);
         }
         idle = kept
             .iter()

@@ -44,7 +44,8 @@ pub trait Backend: Send + Sync + 'static {
     /// Tries each transaction in turn, and says which were applied, once all that is durable.
     ///
     /// An error means that none was, unless its kind is
-    /// [`Doubtful`](super::StoreErrorKind::Doubtful). Even then, each is applied whole or not at all.
+    /// [`Doubtful`](super::StoreErrorKind::Doubtful). Even then, each is applied whole or not at all, and
+    /// before any later read is answered.
     fn commit(&self, batch: Vec<Transaction>) -> BoxFuture<'_, Result<Vec<bool>, StoreError>>;
 
     /// Whether no other process can write to it while it is open, so that writes need no fence.

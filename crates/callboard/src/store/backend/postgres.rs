@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::iter::successors;
 use std::path::Path;
 use std::sync::Arc;
@@ -32,6 +33,8 @@ pub struct Postgres {
     /// Requests on one connection are pipelined, so reads need only not wait for a sync.
     reader: Mutex<Option<Arc<Client>>>,
     writer: Mutex<Option<Arc<Client>>>,
+    /// The advisory lock that the writer's session holds, by which the next one finds and ends it.
+    session: [u32; 2],
 }
 
 type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
@@ -69,6 +72,10 @@ impl Postgres {
     }
 
     async fn start(url: &str, roots: Option<Vec<CertificateDer<'static>>>) -> Result<Self> {
+        // These ask for the checks that are always made.
+        let url = url
+            .replace("sslmode=verify-full", "sslmode=require")
+            .replace("sslmode=verify-ca", "sslmode=require");
         let mut config: Config = url.parse().map_err(|it| failure(StoreErrorKind::Invalid, &it))?;
         let is_local = config.get_hostaddrs().is_empty() && config.get_hosts().iter().all(is_local);
         if roots.is_some() || !url.contains("sslmode") {
@@ -93,8 +100,10 @@ impl Postgres {
         let tls = tls.with_safe_default_protocol_versions().expect("ring has those versions");
         let tls = MakeRustlsConnect::new(tls.with_root_certificates(trusted).with_no_client_auth());
 
-        let mut this = Self { config, tls, reader: Mutex::default(), writer: Mutex::default() };
-        let client = this.connect_once().await?;
+        let session = [0, 1].map(|it| (RandomState::new().hash_one(it) >> 33) as u32);
+        let mut this =
+            Self { config, tls, session, reader: Mutex::default(), writer: Mutex::default() };
+        let client = this.connect_once(true).await?;
         client
             .batch_execute(include_str!("postgres.sql"))
             .await
@@ -103,14 +112,23 @@ impl Postgres {
         Ok(this)
     }
 
-    async fn connect_once(&self) -> Result<Arc<Client>> {
+    async fn connect_once(&self, writes: bool) -> Result<Arc<Client>> {
         let connect = async {
             let (client, connection) = self.config.connect(self.tls.clone()).await?;
             tokio::spawn(connection);
             // A server may be set to answer before it has synced.
             let settings = "SET default_transaction_isolation = 'read committed'; \
                 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-            client.batch_execute(settings).await.map(|()| Arc::new(client))
+            client.batch_execute(settings).await?;
+            if writes {
+                let [high, low] = self.session;
+                let succeed = format!(
+                    "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND granted \
+                     AND (classid, objid, objsubid) = ({high}, {low}, 2); SELECT pg_advisory_lock({high}, {low})"
+                );
+                client.batch_execute(&succeed).await?;
+            }
+            Ok::<_, tokio_postgres::Error>(Arc::new(client))
         };
         timeout(PATIENCE, connect)
             .await
@@ -123,12 +141,12 @@ impl Postgres {
         slot: &Mutex<Option<Arc<Client>>>,
         give_up: Instant,
     ) -> Result<Arc<Client>> {
-        let mut slot = slot.lock().await;
+        let (is_writer, mut slot) = (std::ptr::eq(slot, &raw const self.writer), slot.lock().await);
         loop {
             if let Some(client) = slot.as_ref().filter(|client| !client.is_closed()) {
                 return Ok(client.clone());
             }
-            match self.connect_once().await {
+            match self.connect_once(is_writer).await {
                 Ok(client) => *slot = Some(client),
                 Err(error) if Instant::now() >= give_up => return Err(error),
                 Err(_) => sleep(Duration::from_millis(100)).await,
@@ -181,6 +199,8 @@ impl Postgres {
         let texts = texts.iter().map(|it| (it as _, Type::BYTEA));
         let parameters: Vec<_> =
             texts.chain(numbers.iter().map(|it| (it as _, Type::INT8))).collect();
+        // A commit that was given up on may still be running. It has ended once there is a new writer.
+        self.client(&self.writer, Instant::now() + PATIENCE).await?;
         self.ask(&self.reader, (query, &parameters), Unavailable).await
     }
 }

@@ -88,7 +88,7 @@ impl Forward {
             };
             self.sent = None;
             set_outcome_unknown(self.writes && refusal.is_unknown);
-            if self.has_item || !refusal.is_passing || Instant::now() >= give_up {
+            if self.has_item || !refusal.is_retryable || Instant::now() >= give_up {
                 break refusal;
             }
             sleep(delay).await;
@@ -111,7 +111,7 @@ impl Forward {
                 let shard =
                     self.shards.get(format::shard_of(&self.request.key), ended.as_ref()).await;
                 let shard = shard.map_err(|it| Refusal {
-                    is_passing: it.kind() != StoreErrorKind::Closed,
+                    is_retryable: it.kind() != StoreErrorKind::Closed,
                     ..it.into()
                 })?;
                 // From here on, a cancel or a deadline may come too late to stop the commit.
@@ -129,8 +129,9 @@ impl Forward {
                     error.kind(),
                     TaskErrorKind::ActorDied | TaskErrorKind::Shutdown | TaskErrorKind::Cancelled
                 );
-                let is_passing = is_lost && !is_unknown && !callboard_core::context::is_cancelled();
-                Err(Refusal { is_unknown, is_passing, ..error.into() })
+                let is_retryable =
+                    is_lost && !is_unknown && !callboard_core::context::is_cancelled();
+                Err(Refusal { is_unknown, is_retryable, ..error.into() })
             }
         }
     }

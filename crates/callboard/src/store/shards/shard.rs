@@ -33,7 +33,7 @@ pub(super) struct Refusal {
     pub(super) message: String,
     pub(super) is_unknown: bool,
     /// It took no effect, and the key's next owner may do better.
-    pub(super) is_passing: bool,
+    pub(super) is_retryable: bool,
 }
 
 impl From<TaskError> for Refusal {
@@ -41,15 +41,15 @@ impl From<TaskError> for Refusal {
         let (cause, is_unknown) =
             (StoreError::behind(&error).map(|it| it.kind()), error.outcome_unknown());
         let is_moved = matches!(cause, Some(StoreErrorKind::Superseded | StoreErrorKind::Closed));
-        let is_passing = !is_unknown && (is_moved || error.kind() == TaskErrorKind::Shutdown);
-        Self { kind: error.kind(), cause, message: error.to_string(), is_unknown, is_passing }
+        let is_retryable = !is_unknown && (is_moved || error.kind() == TaskErrorKind::Shutdown);
+        Self { kind: error.kind(), cause, message: error.to_string(), is_unknown, is_retryable }
     }
 }
 
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
         let (cause, message) = (Some(error.kind()), error.to_string());
-        Self { kind: TaskErrorKind::Store, cause, message, is_unknown: false, is_passing: false }
+        Self { kind: TaskErrorKind::Store, cause, message, is_unknown: false, is_retryable: false }
     }
 }
 
@@ -93,14 +93,18 @@ impl Shard {
             let why =
                 format!("the node that owns its key has not called `Store::actors` for {kind}");
             return out
-                .send(Err(Refusal { is_passing: true, ..StoreError::invalid(why).into() }))
+                .send(Err(Refusal { is_retryable: true, ..StoreError::invalid(why).into() }))
                 .await;
         };
         let options =
             idempotency_key.into_iter().fold(TaskOptions::new(), TaskOptions::idempotency_key);
         let mut items = match kind.submit(&key, &method, &arguments, options) {
             Ok(items) => items,
-            Err(error) => return out.send(Err(error.into())).await,
+            Err(error) => {
+                // A method that is unknown here may be known after this node's upgrade.
+                let is_retryable = error.kind() == StoreErrorKind::Invalid;
+                return out.send(Err(Refusal { is_retryable, ..error.into() })).await;
+            }
         };
         while let Some(item) = items.next().await {
             // A value that cannot be sent may have been committed all the same.
