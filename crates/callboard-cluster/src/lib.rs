@@ -55,5 +55,5 @@ pub mod __private {
 
     pub use crate::address::{read_reference, write_reference};
     pub use crate::endpoint::{Endpoint, Portable, RemoteActor, call};
-    pub use crate::survey::listed_as;
+    pub use crate::survey::{list_recorded, listed_as};
 }

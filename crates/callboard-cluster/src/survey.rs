@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
+use callboard_core::__private::inspect::Recorded;
 use callboard_core::{ActorId, ActorState, TaskId, TaskState};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
@@ -85,6 +86,7 @@ pub(crate) enum Topic {
     Node,
     Actors,
     Tasks,
+    Recorded,
 }
 
 // The rows are part of the format, so unlike the public types they cannot gain fields.
@@ -216,6 +218,19 @@ pub async fn listed_as(node: &Node, task: TaskId) -> Result<Option<(String, Task
         Ok(agent.life.roster().members.get(&life).map(|member| (member.name.clone(), id)))
     };
     node.0.within_life(look_up).await
+}
+
+/// The times and the history of each node that answers, after its name.
+///
+/// # Errors
+///
+/// As for [`Node::list_tasks`].
+pub async fn list_recorded(node: &Node) -> Result<Vec<(String, Recorded)>> {
+    let list = |agent: Agent| async move {
+        let (roster, answers) = agent.survey(Topic::Recorded).await?;
+        Ok(answers.into_iter().map(|(life, it)| (roster.members[&life].name.clone(), it)).collect())
+    };
+    node.0.within_life(list).await
 }
 
 fn read<T: DeserializeOwned>(listing: &[u8]) -> Result<T> {

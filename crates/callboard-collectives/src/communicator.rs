@@ -345,6 +345,7 @@ impl<X: Transport> Communicator<X> {
     where
         X: Carries<T>,
     {
+        self.endpoint.note_user();
         message::recv(&self.endpoint, Arc::clone(&self.reader), Self::pop::<T>)
     }
 
@@ -451,6 +452,7 @@ impl<X: Transport> Communicator<X> {
         op: Op,
         contribute: impl FnOnce(&Endpoint, &Signature) -> Result<Operation<R>, CollectiveError>,
     ) -> Operation<R> {
+        self.endpoint.note_user();
         let signature = Signature::new::<T>(op, self.tag.take());
         let begun = match self.endpoint.check_root(&signature) {
             Ok(()) => contribute(&self.endpoint, &signature),

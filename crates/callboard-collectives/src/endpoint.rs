@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::awaited::Awaited;
 use crate::error::{CollectiveError, Result};
 use crate::failure::Failure;
 use crate::group::Group;
+use crate::report::{self, Foreign, ForeignWait, WeakTask};
 use crate::signature::Signature;
 use crate::wait::Waiter;
 
@@ -15,6 +17,8 @@ pub(crate) struct Endpoint {
     /// A copy, because the group's may share a cache line with its lock.
     size: usize,
     settings: Settings,
+    /// What the rank's monitor was last told, so that most operations need not take its lock.
+    user: Option<WeakTask>,
 }
 
 /// The group, behind a reference count that no other rank's operations write to.
@@ -25,6 +29,18 @@ impl GroupRef {
     #[inline]
     pub(crate) fn get(&self) -> &Arc<Group> {
         &self.0
+    }
+}
+
+struct GroupWait(Arc<GroupRef>, Awaited);
+
+impl Foreign for GroupWait {
+    fn key(&self) -> (usize, u64, usize) {
+        self.1.key(self.0.get())
+    }
+
+    fn awaited(&self) -> Option<report::Awaited> {
+        self.1.describe(self.0.get())
     }
 }
 
@@ -44,7 +60,7 @@ impl Default for Settings {
 
 impl Endpoint {
     pub(crate) fn new(group: Arc<Group>, rank: usize, settings: Settings) -> Self {
-        Self { size: group.size(), group: Arc::new(GroupRef(group)), rank, settings }
+        Self { size: group.size(), group: Arc::new(GroupRef(group)), rank, settings, user: None }
     }
 
     #[inline]
@@ -93,15 +109,37 @@ impl Endpoint {
         self.settings.send_limit = limit;
     }
 
-    /// A waiter under this rank's timeout. See [`Waiter::with_timeout`] for `expire`.
+    /// Notes that the running task, if there is one, acts for this rank.
+    #[inline]
+    pub(crate) fn note_user(&mut self) {
+        if let Some(task) = WeakTask::current_unless(self.user.as_ref()) {
+            self.user = Some(task.clone());
+            self.group().monitor(self.rank).set_user(task);
+        }
+    }
+
+    /// A waiter under this rank's timeout. See [`Waiter::set_timeout`] for `expire`.
+    #[inline]
+    pub(crate) fn waiter_for(
+        &self,
+        awaited: Awaited,
+        expire: impl FnOnce(&Group, Duration) -> Option<CollectiveError> + Send + 'static,
+    ) -> Waiter {
+        let mut waiter = Waiter::new(ForeignWait::new(|| GroupWait(self.group_ref(), awaited)));
+        if let Some(timeout) = self.settings.timeout {
+            let group = self.group_ref();
+            waiter.set_timeout(timeout, move |after| expire(group.get(), after));
+        }
+        waiter
+    }
+
+    /// Likewise, where only another process knows who is awaited.
+    #[cfg(feature = "wire")]
     pub(crate) fn waiter(
         &self,
         expire: impl FnOnce(&Group, Duration) -> Option<CollectiveError> + Send + 'static,
     ) -> Waiter {
-        self.settings.timeout.map_or_else(Waiter::default, |timeout| {
-            let group = self.group_ref();
-            Waiter::with_timeout(timeout, move |after| expire(group.get(), after))
-        })
+        self.waiter_for(Awaited::Relay, expire)
     }
 
     #[inline]

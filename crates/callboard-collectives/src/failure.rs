@@ -207,7 +207,7 @@ impl Failure {
 }
 
 /// Reads "rank 1" or "ranks 1, 2 and 5", cut short before it fills a screen.
-struct Ranks<'a>(&'a [usize]);
+pub(crate) struct Ranks<'a>(pub(crate) &'a [usize]);
 
 impl Display for Ranks<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -138,6 +138,15 @@ impl Group {
         lock(&self.state).rounds.present_ranks().filter(|&other| other != rank).collect()
     }
 
+    pub(crate) fn present_ranks(&self) -> Vec<usize> {
+        lock(&self.state).rounds.present_ranks().collect()
+    }
+
+    /// See [`Rounds::awaited`].
+    pub(crate) fn awaited(&self, goal: Goal) -> Option<(Signature, Vec<usize>)> {
+        lock(&self.state).rounds.awaited(goal)
+    }
+
     /// See [`Rounds::departure`].
     pub(crate) fn departure(
         &self,

@@ -46,6 +46,7 @@
 // folded or dropped there. Any of those can drop a communicator, which takes these locks.
 
 mod abort_handle;
+mod awaited;
 mod communicator;
 mod endpoint;
 mod error;
@@ -64,6 +65,7 @@ mod reader;
 mod regroup;
 #[cfg(feature = "wire")]
 mod remote;
+mod report;
 mod round_data;
 mod rounds;
 mod shrink;

@@ -8,6 +8,7 @@ use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
 
+use crate::awaited::Awaited;
 use crate::endpoint::Endpoint;
 use crate::error::Result;
 use crate::failure::Failure;
@@ -149,7 +150,7 @@ fn arrive<R>(
         return Operation::ready(Ok(take()));
     };
     let (group, rank) = (endpoint.group_ref(), endpoint.rank());
-    let waiter = endpoint.waiter(move |group, after| {
+    let waiter = endpoint.waiter_for(Awaited::Round(goal), move |group, after| {
         group.time_out(rank, goal, after);
         None
     });

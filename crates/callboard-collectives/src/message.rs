@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use crate::awaited::Awaited;
 use crate::endpoint::Endpoint;
 use crate::error::Result;
 use crate::failure::Failure;
@@ -52,7 +53,7 @@ pub(crate) fn wait_for_receiver(
     caught_up: CaughtUp,
 ) -> Operation<()> {
     let (group, rank) = (Arc::clone(endpoint.group()), endpoint.rank());
-    let waiter = endpoint.waiter(move |group, after| {
+    let waiter = endpoint.waiter_for(Awaited::Reader(to), move |group, after| {
         Some(group.error_for(rank, Failure::timed_out(rank, after, vec![to], "read its messages")))
     });
     Operation::waiting(waiter, async move {
@@ -77,7 +78,7 @@ pub(crate) fn recv<T>(
     pop: impl Fn(&Reader, u64) -> Next<T> + Send + 'static,
 ) -> Operation<(usize, T)> {
     let rank = endpoint.rank();
-    let waiter = endpoint.waiter(move |group, after| {
+    let waiter = endpoint.waiter_for(Awaited::Message, move |group, after| {
         let others = group.present_ranks_except(rank);
         Some(group.error_for(rank, Failure::timed_out(rank, after, others, "send a message")))
     });

@@ -1,8 +1,9 @@
-//! Telling a rank's own failure from one that it only passes on.
+//! Telling a rank's own failure from one that it only passes on, and which task the rank is.
 
 use std::sync::{Arc, Mutex};
 
 use crate::error::CollectiveError;
+use crate::report::WeakTask;
 use crate::util::lock;
 
 /// Tells whoever started a rank whether that rank has heard of another's failure.
@@ -53,6 +54,10 @@ pub struct Monitor {
 struct Record {
     echo: Option<CollectiveError>,
     caused_echo: bool,
+    /// The task that was started to be the rank.
+    owner: Option<WeakTask>,
+    /// The task that last began an operation or a `recv` as the rank.
+    user: Option<WeakTask>,
 }
 
 impl Monitor {
@@ -81,6 +86,25 @@ impl Monitor {
     }
 
     pub(crate) fn forget(&self) {
-        *lock(&self.record) = Record::default();
+        let mut record = lock(&self.record);
+        (record.echo, record.caused_echo) = (None, false);
+    }
+
+    /// Says which task is the rank, so that it can be blamed even before its first operation.
+    #[cfg(feature = "tasks")]
+    pub fn set_owner(&self, task: &callboard_core::TaskRef) {
+        lock(&self.record).owner = Some(WeakTask::new(task));
+    }
+
+    pub(crate) fn set_user(&self, task: WeakTask) {
+        lock(&self.record).user = Some(task);
+    }
+
+    /// The live task that is likeliest to act for the rank next.
+    pub(crate) fn task(&self) -> Option<WeakTask> {
+        let record = lock(&self.record);
+        let known = [record.user.clone(), record.owner.clone()];
+        drop(record);
+        known.into_iter().flatten().find(WeakTask::is_live)
     }
 }

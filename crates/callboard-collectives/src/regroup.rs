@@ -6,6 +6,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use crate::abort_handle::AbortHandles;
+use crate::awaited::Awaited;
 use crate::endpoint::Endpoint;
 use crate::error::{CollectiveError, Result};
 use crate::failure::Failure;
@@ -51,7 +52,7 @@ pub(crate) fn shrink<R>(
     if let Err(excluded) = endpoint.group().join_shrink(rank, joiner) {
         return Operation::ready(Err(excluded));
     }
-    let waiter = endpoint.waiter(move |group, _| {
+    let waiter = endpoint.waiter_for(Awaited::Shrink, move |group, _| {
         group.time_out_shrink(rank);
         None
     });

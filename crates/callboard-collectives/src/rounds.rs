@@ -248,11 +248,24 @@ impl Rounds {
             return;
         }
         // Not just a broadcast's root, which may itself be held up by one of the others.
-        let awaited = self.present_ranks().filter(|&r| self.ranks[r].next <= goal.round).collect();
+        let awaited = self.yet_to_reach(goal.round).collect();
         let signature = &self.open[self.index(goal.round)].signature;
         let to_do = format_args!("join operation {}, {signature}", goal.round);
         let failure = Failure::timed_out(rank, after, awaited, to_do);
         self.fail(self.closed, failure);
+    }
+
+    /// The operation that `goal` is in, and the ranks that it waits for, unless that wait is over.
+    pub(crate) fn awaited(&self, goal: Goal) -> Option<(Signature, Vec<usize>)> {
+        let is_needed = |&rank: &usize| goal.source.is_none_or(|source| source == rank);
+        self.outcome(goal).is_none().then(|| {
+            let signature = self.open[self.index(goal.round)].signature.clone();
+            (signature, self.yet_to_reach(goal.round).filter(is_needed).collect())
+        })
+    }
+
+    fn yet_to_reach(&self, round: u64) -> impl Iterator<Item = usize> {
+        self.present_ranks().filter(move |&rank| self.ranks[rank].next <= round)
     }
 
     /// Blames those of the `suspects` that have gone. If some panicked or were lost, the others

@@ -1,4 +1,5 @@
-//! The two ways to wait, in a task and on a thread, each under the communicator's timeout.
+//! The two ways to wait, in a task and on a thread, each under the communicator's timeout. While
+//! either lasts, it is in Callboard's wait graph.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,11 +11,13 @@ use tokio::task::coop;
 use tokio::time::Sleep;
 
 use crate::error::{CollectiveError, Result};
+use crate::report::ForeignWait;
 
 /// Drives a polling function until it is ready or has waited too long.
 #[derive(Default)]
 pub(crate) struct Waiter {
     timeout: Option<Box<Timeout>>,
+    report: ForeignWait,
 }
 
 struct Timeout {
@@ -24,12 +27,18 @@ struct Timeout {
 }
 
 impl Waiter {
+    #[inline]
+    pub(crate) fn new(report: ForeignWait) -> Self {
+        Self { timeout: None, report }
+    }
+
     /// When the time is up, `expire` either gives the error, or sees to it that the wait ends.
-    pub(crate) fn with_timeout(
+    pub(crate) fn set_timeout(
+        &mut self,
         after: Duration,
         expire: impl FnOnce(Duration) -> Option<CollectiveError> + Send + 'static,
-    ) -> Self {
-        Self { timeout: Some(Box::new(Timeout { after, sleep: None, expire: Box::new(expire) })) }
+    ) {
+        self.timeout = Some(Box::new(Timeout { after, sleep: None, expire: Box::new(expire) }));
     }
 
     /// Waits in a task. The clock starts when `poll` is first pending, and stops when it is ready.
@@ -45,6 +54,7 @@ impl Waiter {
             if let Poll::Ready(result) = poll(cx) {
                 break result;
             }
+            self.report.begin();
             let Some(timeout) = &mut self.timeout else { return Poll::Pending };
             let after = timeout.after;
             let sleep = timeout.sleep.get_or_insert_with(|| Box::pin(tokio::time::sleep(after)));
@@ -56,6 +66,7 @@ impl Waiter {
         if let Some(timeout) = &mut self.timeout {
             timeout.sleep = None;
         }
+        self.report.end();
         budget.made_progress();
         Poll::Ready(result)
     }
@@ -72,10 +83,11 @@ impl Waiter {
 
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
         let mut began = None;
-        loop {
+        let result = loop {
             if let Poll::Ready(result) = poll(&mut Context::from_waker(&waker)) {
-                return result;
+                break result;
             }
+            self.report.begin();
             let Some(timeout) = &self.timeout else {
                 thread::park();
                 continue;
@@ -84,9 +96,11 @@ impl Waiter {
             if let Some(left) = timeout.after.checked_sub(waited) {
                 thread::park_timeout(left);
             } else if let Some(error) = self.expire() {
-                return Err(error);
+                break Err(error);
             }
-        }
+        };
+        self.report.end();
+        result
     }
 
     fn expire(&mut self) -> Option<CollectiveError> {

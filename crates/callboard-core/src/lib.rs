@@ -90,7 +90,17 @@ pub mod __private {
     /// What the dashboard needs.
     pub mod inspect {
         pub use crate::actor::view::ActorView;
-        pub use crate::observe::{Inspector, Node, Nodes, Notice, Tree, Wait};
-        pub use crate::runtime::recorder::{Crash, Deadlock, Totals};
+        pub use crate::observe::{
+            EndedView, Holdup, HoldupKind, Inspector, Node, Nodes, Notice, Recorded, Tree, Wait,
+            Word,
+        };
+        pub use crate::runtime::recorder::{Crash, Deadlock, Deadlocked, Repeated, Totals};
+        pub use crate::task::snapshot::Protection;
+        pub use crate::types::ActorLabel;
+    }
+
+    /// How the collectives put their waits in the wait graph.
+    pub mod waits {
+        pub use crate::task::waits::foreign::{Awaited, Foreign, ForeignWait, WeakTask};
     }
 }

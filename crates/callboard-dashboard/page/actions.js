@@ -1,29 +1,21 @@
 // Changes the program, once the viewer has confirmed it.
 
-import { post } from "./api.js";
+import { Refusal, post } from "./api.js";
 import { h, render } from "./dom.js";
-import { actorName, plural } from "./format.js";
+import { actorName, plural, whyItRunsOn } from "./format.js";
 import { refresh } from "./place.js";
+import { tell, warn } from "./toast.js";
 
 const dialog = document.querySelector("dialog");
-const toast = document.querySelector("#toast");
-let toastTimer;
 
-function tell(text) {
-  toast.textContent = text;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (toast.textContent = ""), 6000);
-}
-
-function confirm({ question, consequence, verb, field, send, done }) {
+function confirm({ question, consequence, verb, field, send }) {
   const onsubmit = async (event) => {
     event.preventDefault();
     dialog.close();
     try {
       await send(Object.fromEntries(new FormData(event.target)));
-      tell(done);
     } catch (error) {
-      tell(`That did not work: ${error.message}.`);
+      warn(error instanceof Refusal ? `That did not work: ${error.message}.` : "The program did not answer, so that may or may not have been done.");
     }
     refresh();
   };
@@ -38,20 +30,45 @@ function confirm({ question, consequence, verb, field, send, done }) {
   dialog.showModal();
 }
 
+const nameOf = (task) => `${task.name} #${task.id}`;
+
 export function cancelTask(task, recursive) {
-  const name = `${task.name} #${task.id}`;
   // The cluster lists no ended task, so its count leaves out what runs on below one.
-  const [route, has] = task.runs_on ? ["cluster/tasks", "The cluster lists"] : ["tasks", "It has"];
+  const has = task.runs_on ? "The cluster lists" : "It has";
+  const reach = recursive
+    ? `${has} ${task.descendants ? plural(task.descendants, "task") : "no task"} below it. Shielded work runs on.`
+    : "Whatever it has started runs on.";
   confirm({
-    question: recursive ? `Cancel ${name} and its subtree?` : `Cancel ${name} alone?`,
-    consequence: recursive
-      ? `${has} ${task.descendants ? plural(task.descendants, "task") : "no task"} below it. Shielded work runs on.`
-      : "Whatever it has started runs on.",
+    question: recursive ? `Cancel ${nameOf(task)} and its subtree?` : `Cancel ${nameOf(task)} alone?`,
+    consequence: task.protection && task.protection !== "remote" ? `${whyItRunsOn(task.protection, task)} ${reach}` : reach,
     verb: recursive ? "Cancel subtree" : "Cancel task",
     field: h("label", {}, "Reason, if you want to give one", h("input", { name: "reason", maxlength: 200 })),
-    send: ({ reason }) => post(`${route}/${encodeURIComponent(task.id)}/cancel`, { recursive, reason }),
-    done: `Cancelled ${name}.`,
+    send: ({ reason }) => cancel(task, { recursive, reason }),
   });
+}
+
+export function forceTask(task) {
+  confirm({
+    question: `End ${nameOf(task)} by force?`,
+    consequence: "It is dropped even inside a shield, and its cleanups are skipped. If it has a thread, that is abandoned and runs on.",
+    verb: "Force it",
+    send: () => cancel(task, { recursive: false, force: true }),
+  });
+}
+
+/** Tells what came of the cancel, and not what was asked for. */
+async function cancel(task, how) {
+  const name = nameOf(task);
+  warn(`Cancelling ${name}…`);
+  const route = `${task.runs_on ? "cluster/" : ""}tasks/${encodeURIComponent(task.id)}/cancel`;
+  const { state, reason, protection, complete } = await post(route, { ...how, wait: true });
+  if (!["finished", "failed", "cancelled"].includes(state)) warn(`${name} runs on. ${whyItRunsOn(protection, task)}`);
+  else if (!complete) warn(`${name} has ended, but some of its subtree runs on. Choose one of those tasks to see why.`);
+  else if (task.wait === "nothing") tell(`All that was below ${name} has ended.`);
+  else if (state === "finished") tell(`${name} finished: the cancel did not stop it.`);
+  else if (state === "failed") warn(`It has ended, but not by the cancel: ${reason}.`);
+  else if (task.protection === "blocking" && how.force) warn(`Abandoned ${name}. Its thread runs on until it returns.`);
+  else tell(`Cancelled ${name}.`);
 }
 
 export function stopActor(actor) {
@@ -59,8 +76,7 @@ export function stopActor(actor) {
     question: `Stop ${actorName(actor)} #${actor.id}?`,
     consequence: "It refuses new calls, finishes those that it has accepted, and runs its stop hook.",
     verb: "Stop actor",
-    send: () => post(`actors/${actor.id}/stop`),
-    done: `Told ${actorName(actor)} to stop.`,
+    send: () => post(`actors/${actor.id}/stop`).then(() => tell(`Told ${actorName(actor)} to stop.`)),
   });
 }
 
@@ -69,7 +85,6 @@ export function killActor(actor) {
     question: `Kill ${actorName(actor)} #${actor.id}?`,
     consequence: "All its calls fail now. No hook runs, and it is not restarted.",
     verb: "Kill actor",
-    send: () => post(`actors/${actor.id}/kill`),
-    done: `Killed ${actorName(actor)}.`,
+    send: () => post(`actors/${actor.id}/kill`).then(() => tell(`Killed ${actorName(actor)}.`)),
   });
 }

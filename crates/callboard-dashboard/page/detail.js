@@ -1,9 +1,10 @@
 // The panel that shows the chosen task.
 
-import { cancelTask } from "./actions.js";
+import { cancelTask, forceTask, killActor } from "./actions.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { ago, cause, count, duration, plural, wait } from "./format.js";
+import { ago, cause, count, duration, plural, wait, whyItRunsOn } from "./format.js";
+import { circle, culprit } from "./holdup.js";
 import { actorLink, badge, empty, taskLink } from "./parts.js";
 import { adjust, link } from "./place.js";
 
@@ -26,10 +27,24 @@ export function draw(id, { live, ended }, status) {
   if (!live && !ended) return [header(id), empty("It is not live, and not in the history.")];
   return [
     header(id, (live ?? ended).name),
-    facts(ended ? endedFacts(ended) : liveFacts(live, status)),
+    live && !ended && alarms(live, status),
+    facts(ended ? endedFacts(ended, actorLink) : liveFacts(live, status)),
     live && [!status.read_only && buttons(live), relatives(live)],
   ];
 }
+
+function alarms(task, status) {
+  const remedy = task.actor
+    ? h("button.danger", { onclick: () => killActor(task.actor) }, "Kill its actor…")
+    : h("button.danger", { onclick: () => forceTask(task) }, "Force it…");
+  return [
+    task.deadlocked && alarm("It is in a deadlock", h("p", {}, circle(task.holdup.circle)), h("p", {}, "Each waits on the next. Cancelling one of them ends that.")),
+    task.cancelled && task.wait !== "nothing" &&
+      alarm("It was cancelled, and runs on", h("p", {}, whyItRunsOn(task.protection, task)), !status.read_only && remedy),
+  ];
+}
+
+export const alarm = (title, ...content) => h("section.alarm", { key: title }, h("strong", {}, title), content);
 
 export function header(id, name = "Task") {
   return h("div.bar", {},
@@ -42,7 +57,7 @@ export function facts(pairs) {
   return h("dl", {}, pairs.filter(([, value]) => value).map(([term, value]) => [h("dt", {}, term), h("dd", {}, value)]));
 }
 
-export const placeInCluster = (task) => h("a.action", { href: link({ view: "cluster", reveal: task.id }) }, "Show in the cluster’s tree");
+export const placeInCluster = (task) => h("a.action", { href: link({ view: "cluster", task: task.id }) }, "Show in the cluster’s tree");
 
 const liveFacts = (task, status) => [
   ["State", badge(task.state)],
@@ -57,7 +72,7 @@ const liveFacts = (task, status) => [
   ["Cluster", status.node && placeInCluster(task)],
 ];
 
-const endedFacts = (task) => [
+export const endedFacts = (task, actorLink) => [
   ["State", badge(task.state)],
   ["Actor", task.actor && actorLink(task.actor)],
   ["Parent", task.parent && taskLink({ id: task.parent, name: "Task" })],
@@ -74,11 +89,14 @@ export function buttons(task) {
     h("button.danger", { onclick: () => cancelTask(task, true) }, "Cancel with subtree…"));
 }
 
-function relatives({ held_up_by: culprit, waits_on, ancestors, wait }) {
-  const isIndirect = culprit && !(waits_on.total === 1 && waits_on.items[0].id === culprit.id);
+function relatives({ holdup, deadlocked, waits_on, ancestors, wait }) {
+  const isDirect = holdup?.kind === "task" ? waits_on.total === 1 && waits_on.items[0].id === holdup.task.id : waits_on.total === 0;
   return [
+    holdup && !deadlocked && !isDirect && h("section", { key: "culprit", id: "culprit" },
+      h("h3", {}, "In the end, held up by"),
+      h("p", {}, culprit(holdup)),
+      holdup.circle && h("p", {}, circle(holdup.circle))),
     list(wait === "slot" ? "Queued behind" : "Waits on", waits_on),
-    isIndirect && list("In the end, held up by", { total: 1, items: [culprit] }),
     list("Ancestors, nearest first", ancestors),
   ];
 }

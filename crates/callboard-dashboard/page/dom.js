@@ -12,17 +12,36 @@ export function h(selector, props, ...children) {
   return { tag, props: { ...props, class: names || null }, children };
 }
 
+/** Set during `renderInPlace`, and then told whether anything was held back. */
+let held = null;
+
+/**
+ * Like `render`, but nothing that has a key comes, goes or moves. What would have gone is marked. Returns whether that
+ * made a difference.
+ */
+export function renderInPlace(parent, content) {
+  held = false;
+  try {
+    render(parent, content);
+    return held;
+  } finally {
+    held = null;
+  }
+}
+
 /** Makes `content` the children of `parent`. Lists are flattened; `null` and `false` are left out. */
 export function render(parent, content) {
   const wanted = [content].flat(Infinity).filter((item) => item != null && item !== false);
   const spare = new Map([...parent.childNodes].map((node) => [node.identity, node]));
-  const nodes = wanted.map((item, index) => {
-    const identity = `${item.tag} ${item.props?.key ?? `at ${index}`}`;
+  let unkeyed = 0;
+  let nodes = wanted.map((item) => {
+    const identity = `${item.tag} ${item.props?.key ?? `at ${unkeyed++}`}`;
     const node = spare.get(identity) ?? Object.assign(create(item), { identity });
     spare.delete(identity);
     update(node, item);
     return node;
   });
+  if (held != null && parent.isConnected) nodes = inPlace([...parent.childNodes], nodes);
   // Moving an element takes its focus away, so those that go are removed first.
   const kept = new Set(nodes);
   for (const node of [...parent.childNodes]) if (!kept.has(node)) node.remove();
@@ -35,6 +54,15 @@ export function render(parent, content) {
   if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
 }
 
+function inPlace(present, wanted) {
+  const hasKey = (node) => node.props?.key != null;
+  if (!present.some(hasKey) && !wanted.some(hasKey)) return wanted;
+  const nodes = [...present.filter((node) => hasKey(node) || wanted.includes(node)), ...wanted.filter((node) => !hasKey(node) && !node.parentNode)];
+  for (const node of nodes) if (!wanted.includes(node)) node.toggleAttribute("data-gone", true);
+  held ||= nodes.length !== wanted.length || nodes.some((node, index) => node !== wanted[index]);
+  return nodes;
+}
+
 function create({ tag }) {
   if (!tag) return document.createTextNode("");
   return ["svg", "path"].includes(tag) ? document.createElementNS(SVG, tag) : document.createElement(tag);
@@ -45,6 +73,9 @@ function update(node, item) {
     if (node.data !== String(item)) node.data = item;
     return;
   }
+  // The link that is about to be clicked goes on leading to the same place.
+  if (held != null && item.props.class === "task" && node.matches(":hover")) return;
+  node.removeAttribute("data-gone");
   render(node, item.children);
   const before = node.props ?? {};
   for (const name of Object.keys({ ...before, ...item.props })) {

@@ -10,6 +10,7 @@ const STATES = ["running", "queued", "cancelling", "waiting_for_actor", "waiting
 export const badge = (state) => h("span.badge", { "data-tone": state }, words(state));
 export const empty = (text) => h("p.empty", {}, text);
 export const cell = (...content) => h("td", {}, content);
+export const proseCell = (...content) => h("td.prose", {}, content);
 export const numberCell = (...content) => h("td.number", {}, content);
 export const named = (name, href) => h("a.name", { href, title: name, dir: "auto" }, name);
 
@@ -20,7 +21,7 @@ export function card(title, note, ...content) {
 
 /** Of a cluster's `NUMBER@NODE`, it shows the number. Nodes have columns of their own. */
 export function taskLink({ id, name }) {
-  return h("span", {}, named(name, linkWith({ task: id })), h("span.id", {}, `#${id.split("@")[0]}`));
+  return h("span.task", {}, named(name, linkWith({ task: id })), h("span.id", {}, `#${id.split("@")[0]}`));
 }
 
 export function actorLink(actor) {
@@ -31,16 +32,16 @@ export function taskRow(task, ...cells) {
   return h("tr", { key: task.id, class: task.id === place().task && "chosen" }, cells);
 }
 
-/** A heading that begins with `>` stands over numbers. */
+/** A heading that begins with `>` stands over numbers. The style sheet sets widths by heading. */
 export function table(headings, rows, whenEmpty) {
   if (rows.length === 0) return empty(whenEmpty);
-  const heading = (text) => h("th", { class: text.startsWith(">") && "number" }, text.replace(">", ""));
+  const heading = (text) => h("th", { class: text.startsWith(">") && "number", "data-column": text.replace(">", "") }, text.replace(">", ""));
   return h("table", {}, h("thead", {}, h("tr", {}, headings.map(heading))), h("tbody", {}, rows));
 }
 
-export function meter(part, whole, tone) {
+export function meter(part, whole, tone, label = `${count(part)} of ${count(whole)}`) {
   const bar = h("span", { "--share": whole ? part / whole : 0 });
-  return [h("span.meter", { "data-tone": tone }, bar), `${count(part)} of ${count(whole)}`];
+  return [h("span.meter", { "data-tone": tone }, bar), label];
 }
 
 /** Buttons that turn the pages of a list, if it has several. */

@@ -1,5 +1,5 @@
-// Where the viewer is: the view, its filters and the chosen task. It lives in the URL's fragment,
-// so that links, reloading and the back button work.
+// Where the viewer is: the view, its filters, what is unfolded and the chosen task. It lives in the URL's
+// fragment, so that links, reloading and the back button work.
 
 import { query } from "./api.js";
 
@@ -15,8 +15,10 @@ export function link({ view, ...params }) {
 export const linkWith = (changes) => link({ ...place(), ...changes });
 
 /** Changes the place without adding to the browser's history. */
+export const rewrite = (changes) => history.replaceState(null, "", linkWith(changes));
+
 export function adjust(changes) {
-  history.replaceState(null, "", linkWith(changes));
+  rewrite(changes);
   refresh();
 }
 

@@ -41,11 +41,15 @@ pub struct Dashboard {
 impl Dashboard {
     /// Where to point a browser on this machine. It holds the token, so treat it as a password.
     pub fn url(&self) -> String {
-        let (port, token) = (self.address.port(), self.token());
+        format!("{}?token={}", self.page(), self.token())
+    }
+
+    /// The URL without the token.
+    pub(crate) fn page(&self) -> String {
         if self.address.ip().is_unspecified() {
-            format!("http://localhost:{port}/?token={token}")
+            format!("http://localhost:{}/", self.address.port())
         } else {
-            format!("http://{}/?token={token}", self.address)
+            format!("http://{}/", self.address)
         }
     }
 

@@ -35,6 +35,7 @@ pub(crate) struct Guard {
     /// Besides loopback. An IPv6 address is in brackets.
     pub(crate) hosts: Vec<String>,
     pub(crate) read_only: bool,
+    pub(crate) run: String,
 }
 
 /// Stands before every route.
@@ -62,6 +63,10 @@ pub(crate) async fn authorize(
         let why = "the token is missing or wrong: use the URL that the program reported";
         let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
         return (challenge, Refusal::new(StatusCode::UNAUTHORIZED, why)).into_response();
+    }
+    if parameter(&request, "run=").is_some_and(|run| run != guard.run) {
+        let why = "the program has restarted since, and its ids now mean other tasks";
+        return Refusal::new(StatusCode::CONFLICT, why).into_response();
     }
     if guard.read_only && !request.method().is_safe() {
         return Refusal::forbidden("this dashboard is read-only").into_response();
@@ -127,12 +132,15 @@ fn is_loopback(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
+fn parameter<'a>(request: &'a Request, prefix: &str) -> Option<&'a str> {
+    request.uri().query()?.split('&').find_map(|pair| pair.strip_prefix(prefix))
+}
+
 fn shown_token(request: &Request) -> Option<&str> {
-    let in_query = || request.uri().query()?.split('&').find_map(|p| p.strip_prefix("token="));
     let in_header = || {
         let value = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?;
         let (scheme, token) = value.split_once(' ')?;
         scheme.eq_ignore_ascii_case("bearer").then_some(token)
     };
-    in_query().or_else(in_header)
+    parameter(request, "token=").or_else(in_header)
 }

@@ -4,10 +4,12 @@
 #![forbid(unsafe_code)]
 
 // A request comes in through `server`, or the user's own app, and passes `guard`. Then `page`
-// answers with a file, or `api` with JSON from `program`, which holds `snapshot` and `samples`.
+// answers with a file, or `api` with JSON from `program`, which holds `snapshot`, `samples`
+// and `kept`.
 mod api;
 mod dashboard;
 mod guard;
+mod kept;
 mod options;
 mod page;
 mod program;

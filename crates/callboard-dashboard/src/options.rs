@@ -10,7 +10,7 @@ use axum::middleware::from_fn_with_state;
 use crate::guard::{self, Guard};
 use crate::program::Program;
 use crate::server::Server;
-use crate::token::Token;
+use crate::token::{self, Token};
 use crate::{Dashboard, Mount, api, page};
 
 /// Sets up a dashboard for the current runtime.
@@ -32,8 +32,9 @@ pub struct DashboardOptions {
     hosts: Vec<String>,
     read_only: bool,
     announce: bool,
-    /// The name of this node, and the routes that show its cluster.
-    cluster: Option<(String, api::Routes)>,
+    token: Option<Token>,
+    #[cfg(feature = "cluster")]
+    node: Option<callboard_cluster::Node>,
 }
 
 impl Default for DashboardOptions {
@@ -45,8 +46,15 @@ impl Default for DashboardOptions {
 impl DashboardOptions {
     /// The options that [`start`](crate::start) uses.
     pub fn new() -> Self {
-        let address = (Ipv4Addr::LOCALHOST, 0).into();
-        Self { address, hosts: Vec::new(), read_only: false, announce: true, cluster: None }
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            hosts: Vec::new(),
+            read_only: false,
+            announce: true,
+            token: None,
+            #[cfg(feature = "cluster")]
+            node: None,
+        }
     }
 
     /// Where [`start`](Self::start) listens. The default is a free port on `127.0.0.1`.
@@ -63,6 +71,22 @@ impl DashboardOptions {
         self
     }
 
+    /// The token that a viewer must show, in place of a new random one. An open page then outlasts a
+    /// restart of the program. This token is never [announced](Self::announce).
+    ///
+    /// It needs 32 to 512 characters, each a letter, a digit or one of `-._~`, and no plain pattern.
+    /// `openssl rand -hex 16` makes one.
+    ///
+    /// ```no_run
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let token = std::env::var("DASHBOARD_TOKEN")?;
+    /// callboard::dashboard::DashboardOptions::new().token(token).start()?;
+    /// # Ok(()) }
+    /// ```
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(Token::new(token.into())), ..self }
+    }
+
     /// Whether to refuse to cancel, stop and kill. The default is `false`.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }
@@ -76,7 +100,8 @@ impl DashboardOptions {
     /// Adds a view of the whole cluster: its nodes, their actors, and the task tree across them.
     /// `node` is the one that has joined from the current runtime. It needs the feature `cluster`.
     ///
-    /// Unless the dashboard is read-only, its token can then cancel a task of any node.
+    /// It switches on the history of every node. Unless the dashboard is read-only, its
+    /// token can then cancel a task of any node.
     ///
     /// ```no_run
     /// use callboard::cluster::NodeOptions;
@@ -89,7 +114,7 @@ impl DashboardOptions {
     /// ```
     #[cfg(feature = "cluster")]
     pub fn cluster(self, node: &callboard_cluster::Node) -> Self {
-        Self { cluster: Some((node.name().to_owned(), api::cluster::routes(node))), ..self }
+        Self { node: Some(node.clone()), ..self }
     }
 
     /// Serves the dashboard from a thread of its own, so that it answers even when every worker
@@ -109,6 +134,7 @@ impl DashboardOptions {
             io::Error::new(error.kind(), why)
         })?;
         let (address, announce) = (listener.local_addr()?, self.announce);
+        let is_supplied = self.token.is_some();
         let own_host = match address.ip() {
             IpAddr::V4(ip) => ip.to_string(),
             IpAddr::V6(ip) => format!("[{ip}]"),
@@ -116,8 +142,10 @@ impl DashboardOptions {
         let Mount { router, token } = self.allow_host(own_host).mount()?;
         let dashboard = Dashboard { address, token, server: Server::start(listener, router)? };
         if announce {
+            // A token that outlives the run does not belong in a log.
+            let url = if is_supplied { dashboard.page() } else { dashboard.url() };
             // A closed standard error is no reason to fail.
-            _ = writeln!(io::stderr(), "Callboard dashboard: {}", dashboard.url());
+            _ = writeln!(io::stderr(), "Callboard dashboard: {url}");
         }
         Ok(dashboard)
     }
@@ -134,26 +162,29 @@ impl DashboardOptions {
     ///
     /// # Errors
     ///
-    /// If an allowed host is not a bare host, or the operating system refuses a thread or random
-    /// bytes.
+    /// If an allowed host is not a bare host, the [token](Self::token) is weak, or the operating
+    /// system refuses a thread or random bytes.
     ///
     /// # Panics
     ///
     /// Outside a Tokio runtime.
     #[track_caller]
     pub fn mount(self) -> io::Result<Mount> {
-        let Self { hosts, read_only, cluster, .. } = self;
+        let Self { hosts, read_only, token, .. } = self;
         let is_bare = |host: &str| host.parse().is_ok_and(|found: Authority| found.host() == host);
         if let Some(host) = hosts.iter().find(|host| !is_bare(host)) {
             let why = format!("{host:?} is not a host: give no scheme, port or path");
             return Err(io::Error::new(io::ErrorKind::InvalidInput, why));
         }
-        let token = Token::random()?;
-        let guard = Arc::new(Guard { token: token.clone(), hosts, read_only });
-        let (node, cluster_routes) = cluster.unzip();
-        let router = api::routes(cluster_routes.unwrap_or_default())
+        let token = token.map_or_else(|| token::random_text().map(Token::new), Token::checked)?;
+        let program = Program::watch(read_only)?;
+        #[cfg(feature = "cluster")]
+        let program = program.with_cluster(self.node);
+        let run = program.run.clone();
+        let guard = Arc::new(Guard { token: token.clone(), hosts, read_only, run });
+        let router = api::routes(&program)
             .route_layer(from_fn_with_state(Arc::clone(&guard), guard::authorize))
-            .with_state(Program::watch(read_only, node)?)
+            .with_state(Arc::new(program))
             .merge(page::routes())
             .layer(from_fn_with_state(guard, guard::admit));
         Ok(Mount { router, token })

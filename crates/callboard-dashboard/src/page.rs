@@ -18,10 +18,10 @@ const FILES: &[(&str, &str, &str)] = files! {
     "image/svg+xml": "icon.svg";
     "text/css; charset=utf-8": "style.css", "theme.css";
     "text/javascript; charset=utf-8":
-        "actions.js", "api.js", "detail.js", "dom.js", "format.js", "main.js", "parts.js",
-        "place.js", "tree.js", "views/actors.js", "views/cluster.js", "views/cluster-detail.js",
-        "views/history.js", "views/overview.js", "views/pipelines.js", "views/tasks.js",
-        "views/timeline.js";
+        "actions.js", "api.js", "detail.js", "dom.js", "format.js", "frame.js", "holdup.js",
+        "main.js", "parts.js", "place.js", "toast.js", "tree.js", "views/actors.js",
+        "views/cluster.js", "views/cluster-detail.js", "views/history.js", "views/overview.js",
+        "views/pipelines.js", "views/tasks.js", "views/timeline.js";
 };
 
 pub(crate) fn routes() -> Router {

@@ -4,14 +4,17 @@ use std::io;
 use std::sync::Arc;
 
 use callboard_core::__private::inspect::Inspector;
-use callboard_core::System;
+use callboard_core::{History, System};
 use tokio::runtime::Handle;
+use tokio::time::Instant;
 
+#[cfg(feature = "cluster")]
+use crate::api::cluster::Cluster;
+use crate::kept::Kept;
 use crate::refusal::Refusal;
 use crate::samples::Samples;
 use crate::snapshot::Cache;
-
-const HISTORY: usize = 10_000;
+use crate::token;
 
 pub(crate) struct Program {
     pub(crate) system: System,
@@ -19,23 +22,57 @@ pub(crate) struct Program {
     pub(crate) snapshots: Cache,
     pub(crate) samples: Arc<Samples>,
     pub(crate) read_only: bool,
-    /// Its name in the cluster, if that is shown.
-    pub(crate) node: Option<String>,
+    /// Each with the time at which it was made.
+    pub(crate) histories: Kept<(Instant, History)>,
+    /// Tells this run of the program from others, which use the same ids for other tasks.
+    pub(crate) run: String,
+    #[cfg(feature = "cluster")]
+    pub(crate) cluster: Option<Arc<Cluster>>,
     runtime: Handle,
 }
 
 impl Program {
     /// Begins to watch the current runtime.
     #[track_caller]
-    pub(crate) fn watch(read_only: bool, node: Option<String>) -> io::Result<Arc<Self>> {
+    pub(crate) fn watch(read_only: bool) -> io::Result<Self> {
         let system = System::current();
         let inspector = Inspector::new(&system);
-        let samples = Samples::start(inspector.clone())?;
-        if inspector.history_capacity() == 0 {
-            system.set_history(HISTORY);
+        let (run, samples) = (token::random_text()?, Samples::start(inspector.clone())?);
+        inspector.keep_history();
+        Ok(Self {
+            system,
+            inspector,
+            snapshots: Cache::default(),
+            samples,
+            read_only,
+            histories: Kept::new(),
+            run,
+            #[cfg(feature = "cluster")]
+            cluster: None,
+            runtime: Handle::current(),
+        })
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn with_cluster(self, node: Option<callboard_cluster::Node>) -> Self {
+        Self { cluster: node.map(Cluster::watch), ..self }
+    }
+
+    /// Its name in the cluster, if that is shown.
+    pub(crate) fn node(&self) -> Option<&str> {
+        match self {
+            #[cfg(feature = "cluster")]
+            Self { cluster: Some(cluster), .. } => Some(cluster.name()),
+            Self { .. } => None,
         }
-        let (snapshots, runtime) = (Cache::default(), Handle::current());
-        Ok(Arc::new(Self { system, inspector, snapshots, samples, read_only, node, runtime }))
+    }
+
+    pub(crate) fn silent_and_dead_nodes(&self) -> (usize, usize) {
+        match self {
+            #[cfg(feature = "cluster")]
+            Self { cluster: Some(cluster), .. } => cluster.silent_and_dead(),
+            Self { .. } => (0, 0),
+        }
     }
 
     /// Runs `work` off the thread that serves requests, since it may look at a million tasks.

@@ -18,8 +18,8 @@ pub struct RunView {
     pub name: String,
     /// How long ago it was started.
     pub elapsed: Duration,
-    /// The stages that it needs, in registration order.
-    pub stages: Vec<StageReport>,
+    /// The stages that it needs, in registration order, each with its task once that has started.
+    pub stages: Vec<(StageReport, Option<TaskId>)>,
 }
 
 /// The runs whose task has started and not ended, oldest first.
@@ -28,7 +28,8 @@ pub fn running(inspector: &Inspector) -> Vec<RunView> {
     let runs = inspector.notices::<Progress>().into_iter().map(|(task, progress)| {
         let status = progress.status_at(now);
         let elapsed = now - status.began;
-        RunView { task: task.id, name: task.name, elapsed, stages: status.stages }
+        let stages = status.stages.into_iter().zip(status.tasks).collect();
+        RunView { task: task.id, name: task.name, elapsed, stages }
     });
     let mut runs: Vec<_> = runs.collect();
     runs.sort_by_key(|run| Reverse(run.elapsed));

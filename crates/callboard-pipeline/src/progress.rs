@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use callboard_core::{TaskId, context};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -114,6 +115,8 @@ impl Progress {
 pub(crate) struct Status {
     pub(crate) began: Instant,
     pub(crate) stages: Vec<StageReport>,
+    /// For each of the stages, its task, once that has started.
+    pub(crate) tasks: Vec<Option<TaskId>>,
     /// When the latest stage to end did so.
     pub(crate) elapsed: Duration,
     /// The row that was the first to have an error.
@@ -183,14 +186,22 @@ impl Board {
                 error: None,
             });
         }
-        let began = Instant::now();
-        let (status, receiver) =
-            watch::channel(Status { began, stages, elapsed: Duration::ZERO, first_error: None });
+        let (began, tasks) = (Instant::now(), vec![None; stages.len()]);
+        let (status, receiver) = watch::channel(Status {
+            began,
+            stages,
+            tasks,
+            elapsed: Duration::ZERO,
+            first_error: None,
+        });
         (Arc::new(Self { status, rows }), Progress { status: receiver })
     }
 
+    /// The stage's own task calls it.
     pub(crate) fn started(&self, stage: usize) {
+        let task = context::current().map(|task| task.id());
         self.status.send_modify(|status| {
+            status.tasks[self.rows[stage]] = task;
             let stage = &mut status.stages[self.rows[stage]];
             stage.state = StageState::Running;
             stage.started = Some(status.began.elapsed());

@@ -116,10 +116,11 @@ pub(crate) async fn run<T>(
     let mut tasks = Vec::with_capacity(size);
     let mut running = Children::new();
     for comm in comms {
-        let (rank, abort) = (comm.rank(), comm.abort_handle());
+        let (rank, abort, monitor) = (comm.rank(), comm.abort_handle(), comm.monitor());
         let task = start(&TaskOptions::new().name(format!("{name}[{rank}]")), comm);
         let task = task.cancel_on_drop();
         tasks.push(task.task_ref());
+        monitor.set_owner(&tasks[rank]);
         running.push(async move {
             let error = match task.await {
                 Ok(Ok(value)) => return Ok((rank, value)),

@@ -3,16 +3,16 @@
 use std::thread;
 use std::time::Duration;
 
-use callboard::__private::inspect::Wait;
-use callboard::{ActorId, ActorOptions, EndedTask, ExitReason, TaskErrorKind, cancel, spawn};
-use callboard::{System, spawn_task};
+use callboard::__private::inspect::{Protection, Wait};
+use callboard::{ActorId, ActorOptions, ExitReason, TaskErrorKind, cancel, spawn};
+use callboard::{System, context, spawn_task};
 use callboard_tests::{
     Counter, Gate, Runner, SECOND, Scheduler, apply, assert_mentions, crash, forever, kind,
     no_runtime, now, paused, settle,
 };
 use tokio::time::sleep;
 
-use crate::support::inspector;
+use crate::support::{inspector, named};
 
 #[apply(paused)]
 async fn an_actor_shows_its_slots_and_its_queue() {
@@ -28,14 +28,76 @@ async fn an_actor_shows_its_slots_and_its_queue() {
 }
 
 #[apply(paused)]
+async fn an_actor_whose_next_call_cannot_start_is_full() {
+    let inspector = inspector();
+    let [alone, sharing, barred] = [(); 3].map(|()| spawn(Runner));
+    alone.exclusive(forever());
+    for actor in [&sharing, &barred] {
+        actor.shared(forever());
+    }
+    barred.plain(|| ());
+    settle().await;
+    let slots = inspector.actors().into_iter().map(|it| (it.running, it.limit, it.is_full));
+    assert_eq!(slots.collect::<Vec<_>>(), [(1, 1, true), (1, 1000, false), (1, 1000, true)]);
+}
+
+#[apply(paused)]
+async fn a_pool_has_the_slots_of_its_members() {
+    let inspector = inspector();
+    let pool = ActorOptions::new().spawn_pool(2, || async { Ok::<_, String>(Runner) }).unwrap();
+    for expected in [(1, 1001, false), (2, 2, true), (2, 2, true)] {
+        pool.exclusive(forever());
+        settle().await;
+        let [view, members @ ..] = &inspector.actors()[..] else { panic!("a pool") };
+        assert_eq!(((view.running, view.limit, view.is_full), view.members), (expected, Some(2)));
+        assert!(members.iter().all(|member| member.family() == pool.id()));
+    }
+}
+
+#[apply(paused)]
+async fn a_crash_that_repeats_pushes_no_other_out() {
+    let inspector = inspector();
+    let once = ActorOptions::new().name("once").spawn(Runner).unwrap();
+    once.with(named("rare")).plain(crash).await.unwrap_err();
+    for _ in 0..300 {
+        spawn(Runner).plain(crash).await.unwrap_err();
+    }
+    settle().await;
+    assert_eq!(inspector.crashes().iter().map(|it| it.count).collect::<Vec<_>>(), [1, 300]);
+    assert_eq!(inspector.failures().iter().map(|it| it.count).collect::<Vec<_>>(), [1, 300]);
+}
+
+#[apply(paused)]
+async fn a_task_that_outlasts_a_cancel_says_why() {
+    let inspector = inspector();
+    let section = || context::shield(async || forever().await);
+    let tasks = [
+        (spawn(Runner).shielded(forever()), Protection::Shielded),
+        (spawn(Runner).cooperative(forever()), Protection::Cooperative),
+        (spawn_task(section()), Protection::Section),
+    ];
+    settle().await;
+    for (task, protection) in tasks {
+        assert!(!inspector.tree().get(task.id()).unwrap().was_cancelled());
+        cancel(&task, true);
+        settle().await;
+        let tree = inspector.tree();
+        let node = tree.get(task.id()).unwrap();
+        assert_eq!((node.was_cancelled(), node.protection()), (true, Some(protection)));
+    }
+}
+
+#[apply(paused)]
 async fn a_last_crash_outlasts_the_restart_and_the_crashes_of_others() {
     let inspector = inspector();
     let options = ActorOptions::new().max_restarts(1);
     let actor = options.spawn_with(|| async { Ok::<_, String>(Runner) }).unwrap();
     let call = actor.plain(crash).id();
     actor.plain(|| ()).await.unwrap();
-    for _ in 0..300 {
-        spawn(Runner).plain(crash).await.unwrap_err();
+    for number in 0..300 {
+        let name = format!("other {number}");
+        let other = ActorOptions::new().name(&*name).spawn(Runner).unwrap();
+        other.with(named(&name)).plain(crash).await.unwrap_err();
     }
     settle().await;
 
@@ -67,7 +129,8 @@ async fn a_deadlock_is_kept_with_its_circle() {
     let outer = actor.exclusive(async move { myself.plain(|| ()).await });
     let (outer, inner) = (outer.id(), outer.await.unwrap().unwrap_err().task_id());
     let [deadlock] = &inspector.deadlocks()[..] else { panic!("one deadlock") };
-    assert_eq!(deadlock.circle.iter().map(|task| task.id).collect::<Vec<_>>(), [inner, outer]);
+    assert_eq!(deadlock.latest.circle.iter().map(|it| it.id).collect::<Vec<_>>(), [inner, outer]);
+    assert_eq!(deadlock.latest.circle[0].actor.as_ref().unwrap().id, actor.id());
 }
 
 #[apply(paused)]
@@ -79,7 +142,7 @@ async fn a_failure_outlasts_a_flood_of_successes_and_cancels() {
         counter.add(1).await.unwrap();
         cancel(&counter.add(1), true);
     }
-    assert_eq!(inspector.failures().iter().map(EndedTask::id).collect::<Vec<_>>(), [failed]);
+    assert_eq!(inspector.failures().iter().map(|it| it.latest.id()).collect::<Vec<_>>(), [failed]);
     assert_eq!((inspector.recent(5).len(), inspector.recent(5000).len()), (5, 1000));
     let totals = inspector.totals();
     assert_eq!((totals.finished, totals.failed, totals.cancelled), (1000, 1, 1000));

@@ -5,6 +5,7 @@
 mod cancellers;
 mod dump;
 mod history;
+mod holdups;
 mod inspector;
 mod metrics;
 mod support;

@@ -1,6 +1,6 @@
 //! The snapshot of live tasks.
 
-use callboard::__private::inspect::{Node, Nodes, Tree, Wait};
+use callboard::__private::inspect::{Holdup, Node, Nodes, Tree, Wait};
 use callboard::{ActorOptions, TaskId, TaskOptions, TaskState, after, cancel, context};
 use callboard::{spawn, spawn_task};
 use callboard_tests::{
@@ -180,6 +180,8 @@ async fn a_million_tasks_are_paged_and_searched() {
     assert_eq!(tree.live(), MILLION);
     let page: Vec<_> = tree.roots().skip(900_001).take(50).map(Node::id).collect();
     assert_eq!(page, calls[900_000..900_050]);
+    assert_eq!(tree.get(page[0]).unwrap().position(), 900_001);
+    assert_eq!(tree.get(stuck).unwrap().holds_up(), MILLION - 1);
     let found: Vec<_> = tree.nodes().filter(|task| task.name().contains("excl")).collect();
     assert_eq!((found.len(), found[0].id()), (1, stuck));
     assert_eq!(wait(&tree, calls[MILLION - 2]), (Wait::Slot, vec![stuck]));
@@ -196,7 +198,8 @@ async fn a_circle_is_found_once_and_without_those_that_wait_behind_it() {
     settle().await;
 
     let tree = inspector.tree();
-    let [circle] = &tree.circles()[..] else { panic!("one circle") };
+    let circles: Vec<_> = tree.holdups().map(Holdup::circle).filter(|it| !it.is_empty()).collect();
+    let [circle] = &circles[..] else { panic!("one circle") };
     let inner_id = ids(tree.get(outer_id).unwrap().children())[0];
     assert_eq!(circle.iter().map(|task| task.id()).collect::<Vec<_>>(), [outer_id, inner_id]);
 }

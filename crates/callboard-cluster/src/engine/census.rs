@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use callboard_core::__private::inspect::Recorded;
 use callboard_core::__private::remote::free_resources;
 use callboard_core::{ActorState, TaskId};
 use serde::Serialize;
@@ -22,6 +23,7 @@ impl Engine {
             }),
             Topic::Actors => write(&self.actor_rows()),
             Topic::Tasks => write(&self.task_rows()),
+            Topic::Recorded => write(&Recorded::of(&self.node.system)),
         };
         if listing.len() > MAX_VALUE {
             let (node, limit) = (&self.node.name, MAX_VALUE >> 20);

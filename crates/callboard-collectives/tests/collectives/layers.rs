@@ -11,6 +11,7 @@ const ORDER: &[&str] = &[
     "values",
     "round_data",
     "transport",
+    "report",
     // Errors and waiting.
     "signature",
     "failure",
@@ -27,6 +28,7 @@ const ORDER: &[&str] = &[
     "inbox",
     "group",
     // What one rank holds and does.
+    "awaited",
     "endpoint",
     "reader",
     "abort_handle",

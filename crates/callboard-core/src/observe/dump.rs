@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{Node, Nodes, Tree, Wait};
 use crate::actor::view::ActorView;
-use crate::types::{ActorLabel, ActorState, TaskState};
+use crate::types::{ActorState, TaskState};
 use crate::util::OneLine;
 
 /// Of siblings that look alike, this many are shown. If their ages are known, those are the oldest,
@@ -28,10 +28,10 @@ enum Line<'a> {
 
 impl Display for Dump<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let tree = self.0;
-        let idle = tree.actors.iter().filter(|actor| is_idle(actor)).count();
-        writeln!(f, "actors: {} ({idle} idle, not shown)", tree.actors.len())?;
-        for actor in tree.actors.iter().filter(|actor| !is_idle(actor)) {
+        let (tree, actors) = (self.0, self.0.actors());
+        let idle = actors.iter().filter(|actor| is_idle(actor)).count();
+        writeln!(f, "actors: {} ({idle} idle, not shown)", actors.len())?;
+        for actor in actors.iter().filter(|actor| !is_idle(actor)) {
             self.actor(actor, f)?;
         }
 
@@ -61,7 +61,10 @@ impl Display for Dump<'_> {
 impl Dump<'_> {
     fn actor(&self, actor: &ActorView, f: &mut Formatter<'_>) -> fmt::Result {
         let ActorView { state, running, limit, pending_calls, restarts, .. } = actor;
-        write!(f, "  {}: {state:?}, slots {running}/{limit}", callee(actor))?;
+        write!(f, "  {}: {state:?}", actor.label())?;
+        if !actor.is_remote {
+            write!(f, ", slots {running}/{limit}")?;
+        }
         write!(f, ", pending {pending_calls}, restarts {restarts}")?;
         if let Some(crash) = &actor.last_crash {
             write!(f, "; {:.1?} ago it {}", self.0.taken() - crash.at, OneLine(&crash.message))?;
@@ -72,7 +75,7 @@ impl Dump<'_> {
     fn task(&self, task: Node<'_>, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{task}")?;
         if let Some(actor) = task.actor() {
-            write!(f, " on {}", callee(actor))?;
+            write!(f, " on {}", actor.label())?;
         }
         write!(f, ": {:?}", task.state())?;
         if let Some(running) = task.running().filter(|_| task.state() == TaskState::Running) {
@@ -93,10 +96,18 @@ impl Dump<'_> {
             Wait::Tasks => "; awaits",
             Wait::Slot => "; waits for a slot held by",
             Wait::Actor => "; waits for its actor to start",
+            Wait::Group => "; waits for",
+            Wait::Node => "; waits for another node",
             Wait::Worker => "; waits for a thread",
             Wait::Unknown => "; awaits no task",
             Wait::Nothing => "",
         })?;
+        if let Some(purpose) = task.purpose() {
+            write!(f, " {}", OneLine(purpose))?;
+        }
+        if matches!(task.wait(), Wait::Actor | Wait::Group) && task.waits_on().len() > 0 {
+            f.write_str(", held up by")?;
+        }
         for (index, other) in task.waits_on().take(NAMED).enumerate() {
             write!(f, "{} {other}", if index == 0 { "" } else { "," })?;
         }
@@ -112,16 +123,12 @@ fn is_idle(actor: &ActorView) -> bool {
         && (actor.running, actor.pending_calls, actor.restarts) == (0, 0, 0)
 }
 
-fn callee(actor: &ActorView) -> ActorLabel {
-    ActorLabel { id: actor.id, type_name: actor.type_name, name: actor.name.clone() }
-}
-
 /// The lines for a list of siblings.
 fn fold(siblings: Nodes<'_>) -> impl DoubleEndedIterator<Item = Line<'_>> {
     let (mut lines, mut kinds) = (Vec::new(), HashMap::new());
     for task in siblings {
         let actor = task.actor().map(|actor| actor.id);
-        let kind = (task.name(), task.state(), actor, task.descendants());
+        let kind = (task.name().to_owned(), task.state(), actor, task.descendants());
         // How many of this kind are shown, and the line of the last, or of the fold after it.
         let (shown, last) = kinds.entry(kind).or_insert((0, 0));
         match lines.get_mut(*last).filter(|_| *shown == ALIKE) {

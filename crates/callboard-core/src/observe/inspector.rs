@@ -6,13 +6,16 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::{Tree, notice};
-use crate::actor::view::{ActorView, view};
+use crate::actor::view::{ActorView, views};
 use crate::actor::{Directory, Mailbox, Stop, control};
-use crate::runtime::recorder::{Crash, Deadlock, Totals};
+use crate::runtime::recorder::{Crash, Deadlock, Repeated, Totals};
 use crate::runtime::{OnRuntime, RuntimeContext};
+use crate::task::TaskRef;
 use crate::task::cancel::cancel_raw;
-use crate::task::{TaskRef, snapshot};
-use crate::types::{ActorId, Canceller, EndedTask, ExitReason, Failure, TaskId, TaskInfo};
+use crate::task::snapshot::{self, Protection};
+use crate::types::{
+    ActorId, Canceller, EndedTask, ExitReason, Failure, TaskError, TaskId, TaskInfo,
+};
 
 /// Reads a system from any thread, without the help of its workers. Lists come oldest first.
 #[derive(Clone, Debug)]
@@ -29,6 +32,13 @@ impl Inspector {
         self.0.recorder().capacity()
     }
 
+    /// Switches on a history of 10,000 tasks, unless there is one.
+    pub fn keep_history(&self) {
+        if self.history_capacity() == 0 {
+            self.0.recorder().set_capacity(10_000);
+        }
+    }
+
     /// The time by the runtime's clock, which may be paused.
     pub fn now(&self) -> Instant {
         let _runtime = self.0.handle().enter();
@@ -42,7 +52,7 @@ impl Inspector {
 
     /// The actors that have not ended.
     pub fn actors(&self) -> Vec<ActorView> {
-        self.mailboxes().iter().map(|actor| view(actor)).collect()
+        views(&self.mailboxes())
     }
 
     /// Like [`ActorRef::stop`](crate::ActorRef::stop). Returns whether there is such an actor.
@@ -55,14 +65,25 @@ impl Inspector {
         self.find(id).inspect(|actor| control::kill(actor, &ExitReason::Killed)).is_some()
     }
 
-    /// Like [`cancel_with`](crate::cancel_with), in the dashboard's name.
-    pub fn cancel(task: &TaskRef, recursive: bool, reason: String) {
-        cancel_raw(
-            task.raw(),
-            &Failure::cancel(Canceller::Dashboard, Some(reason)),
-            recursive,
-            false,
-        );
+    /// Like [`cancel_with`](crate::cancel_with), in the dashboard's name. Returns false, and cancels
+    /// nothing, if it is a forced cancel of an actor call.
+    pub fn cancel(task: &TaskRef, recursive: bool, force: bool, reason: String) -> bool {
+        let is_allowed = !(force && task.raw().body().traits().is_call);
+        if is_allowed {
+            let failure = Failure::cancel(Canceller::Dashboard, Some(reason));
+            cancel_raw(task.raw(), &failure, recursive, force);
+        }
+        is_allowed
+    }
+
+    /// What keeps `task` running through a cancel.
+    pub fn protection(task: &TaskRef) -> Option<Protection> {
+        snapshot::protection(task.raw())
+    }
+
+    /// The error that `task` has ended with, if it has.
+    pub fn fault(task: &TaskRef) -> Option<TaskError> {
+        snapshot::error(task.raw())
     }
 
     /// A snapshot of the live tasks.
@@ -80,18 +101,19 @@ impl Inspector {
         self.0.recorder().find(id)
     }
 
-    /// The latest tasks to fail or pass a deadline, even if the history has moved on.
-    pub fn failures(&self) -> Vec<EndedTask> {
+    /// The latest tasks to fail or pass a deadline, even if the history has moved on. Those with one
+    /// name and kind of error are alike.
+    pub fn failures(&self) -> Vec<Repeated<EndedTask>> {
         self.0.recorder().failures()
     }
 
-    /// The latest crashes, also of actors that have ended.
-    pub fn crashes(&self) -> Vec<Crash> {
+    /// The latest crashes, also of actors that have ended. Those of one name and type are alike.
+    pub fn crashes(&self) -> Vec<Repeated<Crash>> {
         self.0.recorder().incidents().crashes()
     }
 
-    /// The latest deadlocks.
-    pub fn deadlocks(&self) -> Vec<Deadlock> {
+    /// The latest deadlocks. Those whose tasks have the same names are alike.
+    pub fn deadlocks(&self) -> Vec<Repeated<Deadlock>> {
         self.0.recorder().incidents().deadlocks()
     }
 
@@ -111,7 +133,7 @@ impl Inspector {
         typed.collect()
     }
 
-    pub(super) fn runtime(&self) -> &RuntimeContext {
+    pub(super) fn runtime(&self) -> &Arc<RuntimeContext> {
         &self.0
     }
 

@@ -7,14 +7,16 @@ mod chrome;
 mod dump;
 mod history;
 mod inspector;
-mod node;
 mod notice;
+mod recorded;
 mod tree;
+mod words;
 
 pub use history::History;
 pub use inspector::Inspector;
-pub use node::{Node, Nodes, Wait};
 pub use notice::Notice;
-pub use tree::Tree;
+pub use recorded::{EndedView, Recorded};
+pub use tree::{Holdup, HoldupKind, Node, Nodes, Tree, Wait};
+pub use words::Word;
 
 pub(crate) use dump::Dump;

@@ -146,6 +146,10 @@ impl Spawns {
     pub(crate) fn list(runtime: &RuntimeContext) -> Vec<RawTask> {
         runtime.registry::<Self>().0.to_vec()
     }
+
+    pub(crate) fn visit(runtime: &RuntimeContext, visit: impl FnMut(RawTask)) {
+        runtime.registry::<Self>().0.visit(Arc::clone, visit);
+    }
 }
 
 impl Registry for Spawns {

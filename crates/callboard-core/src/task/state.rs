@@ -146,6 +146,11 @@ impl Snapshot {
         self.0 & (FAILING | SPARED) != 0
     }
 
+    /// Whether a cancel or a deadline has reached it, even if to no effect.
+    pub(crate) fn was_cancelled(self) -> bool {
+        self.0 & (CANCELLED | SPARED) != 0
+    }
+
     /// Whether the task is failing and has no body to wait for.
     pub(super) fn can_fail_now(self, traits: Traits) -> bool {
         let is_abandoned = self.is_evicted() && !traits.is_future;

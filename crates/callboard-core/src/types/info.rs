@@ -57,10 +57,13 @@ impl fmt::Display for ActorInfo {
 
 /// An actor, by what outlives it.
 #[derive(Clone, Debug)]
-pub(crate) struct ActorLabel {
-    pub(crate) id: ActorId,
-    pub(crate) type_name: &'static str,
-    pub(crate) name: Option<Arc<str>>,
+pub struct ActorLabel {
+    /// Its id.
+    pub id: ActorId,
+    /// Its type, without path or generics.
+    pub type_name: &'static str,
+    /// The name that it was spawned with.
+    pub name: Option<Arc<str>>,
 }
 
 impl fmt::Display for ActorLabel {

@@ -12,10 +12,10 @@ pub use ended::EndedTask;
 pub use error::{Canceller, TaskError, TaskErrorKind};
 pub use exit::{Cause, ExitReason};
 pub use id::{ActorId, ParseActorIdError, ParseTaskIdError, TaskId};
-pub use info::{ActorInfo, TaskInfo};
+pub use info::{ActorInfo, ActorLabel, TaskInfo};
 pub use spec::{Access, Hook, HookResult, InspectErr, Kind, Lane, Method, Spec, State, hook};
 pub use state::{ActorState, TaskState};
 
 pub(crate) use ended::{Times, outcome};
 pub(crate) use error::Failure;
-pub(crate) use info::{ActorLabel, Name};
+pub(crate) use info::Name;

@@ -11,6 +11,9 @@ pub(crate) const SHARDS: usize = 16;
 /// An empty shard with room for more entries than this gives its memory back.
 const KEPT_CAPACITY: usize = 1024;
 
+/// A reader lets go of a lock after this many entries, so that it holds no writer up for long.
+pub(crate) const CHUNK: usize = 256;
+
 pub(crate) struct Sharded<T>([Shard<T>; SHARDS]);
 
 /// Aligned so that no two locks share a cache line.
@@ -59,10 +62,25 @@ impl<T: Clone> Sharded<T> {
         }
     }
 
-    /// Every entry that was present for the whole call, and perhaps some that were not.
+    /// Gives `visit` a `copy` of every entry that is present for the whole call, and perhaps of some
+    /// that are not. Only `copy` runs under a lock.
+    pub(crate) fn visit<U>(&self, copy: impl Fn(&T) -> U, mut visit: impl FnMut(U)) {
+        let mut chunk = Vec::new();
+        for shard in &self.0 {
+            let end = shard.0.lock().capacity();
+            for start in (0..end).step_by(CHUNK) {
+                let slab = shard.0.lock();
+                chunk.extend((start..start + CHUNK).filter_map(|key| slab.get(key)).map(&copy));
+                drop(slab);
+                chunk.drain(..).for_each(&mut visit);
+            }
+        }
+    }
+
+    /// What [`visit`](Self::visit) would give.
     pub(crate) fn to_vec(&self) -> Vec<T> {
         let mut all = Vec::new();
-        self.for_each(|value| all.push(value.clone()));
+        self.visit(T::clone, |value| all.push(value));
         all
     }
 }

@@ -1,33 +1,60 @@
-// The first thing to look at: rates, the oldest work, and what has gone wrong.
+// The first thing to look at: what holds the program up, and then its rates and what has gone wrong.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { ago, cause, count, crashText, duration, plural, rate, wait } from "../format.js";
-import { actorLink, badge, card, cell, numberCell, table, taskLink, taskRow } from "../parts.js";
-import { link } from "../place.js";
+import { circle, culprit } from "../holdup.js";
+import { actorLink, badge, card, cell, numberCell, proseCell, table, taskLink, taskRow } from "../parts.js";
+import { adjust, link, place } from "../place.js";
 
 const ALARM_SECONDS = 300;
 /** A task this old that holds others up has its age in red. */
 const SUSPECT_SECONDS = 10;
 
 export const title = "Overview";
-export const load = () => get("overview");
+export const load = ({ limit }) => get("overview", { limit });
 
 export function draw(data) {
   const series = (field) => data.samples.map((sample) => sample[field]);
   const latest = data.samples.at(-1) ?? {};
   return [
+    card("What holds the program up", "where waiting ends, with all that waits behind it", holdups(data.holdups), more(data.holdups)),
+    data.deadlocks.total > 0 && deadlocks(data.deadlocks),
     h("div.grid", {},
       tile("Live tasks", count(data.tasks), plural(data.actors, "live actor"), Object.entries(data.states).map(share)),
       tile("Tasks a second", rate(latest.rate), `${rate(data.finished + data.failed + data.cancelled)} in all`, chart(series("rate"), "running", rate)),
       tile("Latency, 99%", duration(latest.p99), `median ${duration(latest.p50)}`, chart(series("p99"), "queued", duration)),
       tile("Failures a second", rate(latest.failure_rate), `${rate(data.failed)} in all`, chart(series("failure_rate"), "failed", rate))),
-    data.deadlocks.total > 0 && deadlocks(data.deadlocks),
-    card("Oldest calls", "that wait on no other task: a stuck call rises to the top", oldest(data.oldest_calls, "No call is under way.")),
-    data.crashes.total > 0 && card("Recent crashes", null, table(["Actor", "What happened", ">When"], data.crashes.items.map(crash))),
-    card("Recent failures", "and missed deadlines", table(["Task", "Cause", ">When"], data.failures.items.map(failure), "Nothing has failed.")),
-    card("Oldest plain tasks", "that wait on no other task", oldest(data.oldest_tasks, "No plain task is under way.")),
+    data.crashes.total > 0 &&
+      card("Recent crashes", "the latest of each actor", table(["Actor", "What happened", ">Times", ">When"], data.crashes.items.map(crash)), more(data.crashes)),
+    card("Recent failures", "and missed deadlines, the latest of each kind",
+      table(["Task", "Cause", ">Times", ">When"], data.failures.items.map(failure), "Nothing has failed."), more(data.failures)),
+    card("Oldest calls", "that wait on no other task", oldest(data.oldest_calls, "No call is under way."), more(data.oldest_calls)),
+    card("Oldest plain tasks", "that wait on no other task", oldest(data.oldest_tasks, "No plain task is under way."), more(data.oldest_tasks)),
   ];
+}
+
+/** Says what a list leaves out, and makes all the lists longer or shorter. */
+function more({ total, items }) {
+  const isLong = Boolean(place().limit);
+  return (total > items.length || (isLong && total > 5)) && h("footer.bar.muted", {},
+    total > items.length && `and ${count(total - items.length)} more`,
+    total > items.length && items.length < 500 && h("button.push", { onclick: () => adjust({ limit: isLong ? 500 : 50 }) }, "Show more"),
+    isLong && h("button", { onclick: () => adjust({ limit: null }) }, "Show fewer"));
+}
+
+function holdups({ items }) {
+  const row = (holdup) => {
+    const { kind, task, holds_up, alike } = holdup;
+    const others = alike > 0 && h("a.action.small", { href: link({ view: "tasks", actor: (task.actor.pool ?? task.actor).id }) }, ` and ${count(alike)} more like it`);
+    const why = kind === "deadlock" ? "each other" : kind === "task" ? wait(task) : ["first awaited by ", taskLink(task)];
+    return taskRow(task,
+      proseCell(culprit(holdup), others), cell(badge(task.state)), cell(actorLink(task.actor)), proseCell(why),
+      numberCell(h("strong", {}, plural(holds_up, "task"))),
+      numberCell(h("span", { class: task.age > SUSPECT_SECONDS && "problem" }, duration(task.age))));
+  };
+  return h("div.steady", { id: "holdups" },
+    table(["Culprit", "State", "Actor", "Waits on", ">Holds up", ">Age"], items.map(row), "Nothing: no task is waiting for another."));
 }
 
 const share = ([state, tasks]) =>
@@ -52,24 +79,22 @@ function chart(values, tone, format) {
 
 function oldest({ items }, whenEmpty) {
   const row = (task) => taskRow(task,
-    cell(taskLink(task)), cell(badge(task.state)), cell(actorLink(task.actor)), cell(wait(task)),
-    numberCell(task.holds_up ? plural(task.holds_up, "task") : "–"),
-    numberCell(h("span", { class: task.holds_up > 0 && task.age > SUSPECT_SECONDS && "problem" }, duration(task.age))));
+    cell(taskLink(task)), cell(badge(task.state)), cell(actorLink(task.actor)), proseCell(wait(task)),
+    numberCell(task.holds_up ? plural(task.holds_up, "task") : "–"), numberCell(duration(task.age)));
   return h("div.steady", {}, table(["Task", "State", "Actor", "Waits on", ">Holds up", ">Age"], items.map(row), whenEmpty));
 }
 
-function deadlocks({ items }) {
-  const arrow = h("span.muted", {}, " → ");
-  const row = ({ circle, ago: seconds }) => h("div.circle.bar", {},
-    h("span", {},
-      circle.items.map((task) => [taskLink(task), arrow]),
-      circle.total > circle.items.length && [`${count(circle.total - circle.items.length)} more`, arrow],
-      h("span.muted", {}, "back to the first")),
-    seconds == null ? h("span.push.problem", {}, "still waiting") : h("span.push", {}, `broken ${ago(seconds)}`));
-  return h("section.card", { key: "deadlocks", class: (items[0].ago ?? 0) < ALARM_SECONDS && "alarm" },
+function deadlocks(page) {
+  const row = (it) => h("div.deadlock.bar", { key: it.circle.items[0].id },
+    circle(it.circle),
+    it.ago == null
+      ? h("span.push.problem", {}, "still waiting")
+      : h("span.push", {}, it.count > 1 ? `broken ${count(it.count)} times, last ` : "broken ", ago(it.ago)));
+  return h("section.card", { key: "deadlocks", id: "deadlocks", class: (page.items[0]?.ago ?? 0) < ALARM_SECONDS && "alarm" },
     h("header", {}, h("h2", {}, "Deadlocks"), h("span.muted.small", {}, "each waits on the next; a circle is broken by failing its first call")),
-    items.map(row));
+    page.items.map(row), more(page));
 }
 
-const crash = (it) => h("tr", {}, cell(actorLink(it.actor)), h("td.prose", {}, crashText(it)), numberCell(ago(it.ago)));
-const failure = (task) => taskRow(task, cell(taskLink(task)), h("td.prose", {}, cause(task)), numberCell(ago(task.ago)));
+const crash = (it) => h("tr", { key: `${it.actor.type_name} ${it.actor.name}` },
+  cell(actorLink(it.actor)), proseCell(crashText(it)), numberCell(count(it.count)), numberCell(ago(it.ago)));
+const failure = (task) => taskRow(task, cell(taskLink(task)), proseCell(cause(task)), numberCell(count(task.count)), numberCell(ago(task.ago)));

@@ -1,21 +1,21 @@
 // The live tasks: a tree that loads only what is unfolded, or a flat list of what matches.
 
-import { get } from "../api.js";
+import { get, getPage, ifFound } from "../api.js";
 import { h } from "../dom.js";
 import { count, duration, plural, wait } from "../format.js";
-import { actorLink, badge, cell, chip, footer, numberCell, searchBox, stateMenu, table, taskLink, taskRow } from "../parts.js";
+import { actorLink, badge, cell, chip, footer, numberCell, proseCell, searchBox, stateMenu, table, taskLink, taskRow } from "../parts.js";
 import { Tree } from "../tree.js";
 
-const tree = new Tree("tasks", row);
+const find = async (id) => /^\d+$/.test(id) && (await ifFound(get(`tasks/${id}`)))?.live;
+const tree = new Tree("tasks", find, row);
 
 const isFiltered = ({ search, state, actor }) => Boolean(search?.trim() || state || actor);
 
 export const title = "Tasks";
 
-export async function load(at) {
+export function load(at, previous) {
   const { parent, search, state, actor, offset } = at;
-  const page = await get("tasks", { parent, search, state, actor, offset });
-  return isFiltered(at) ? page : tree.withBranches(page);
+  return isFiltered(at) ? getPage("tasks", { parent, search, state, actor, offset }) : tree.load(at, previous);
 }
 
 export function draw(page, at) {
@@ -28,7 +28,7 @@ export function draw(page, at) {
       stateMenu(),
       chip("actor", `On actor #${at.actor}`),
       chip("parent", `Children of #${at.parent}`),
-      h("span.muted.push", {}, isFlat ? `${count(page.total)} found, oldest first` : plural(page.total, "tree"))),
+      h("span.muted.push", {}, isFlat ? `${count(page.total)} found, oldest first` : plural(page.total, at.parent ? "task" : "tree"))),
     h("section.card", {}, table(["Task", "State", "Actor", "Waits on", ">Below", ">Age"], rows, whenEmpty), footer(page)),
   ];
 }
@@ -38,7 +38,7 @@ function row(task, depth = 0, fold = null) {
     cell(h("div.branch", { "--depth": depth }, fold, taskLink(task))),
     cell(badge(task.state)),
     cell(actorLink(task.actor)),
-    cell(task.blocker ? blockers(task) : wait(task)),
+    proseCell(task.blocker ? blockers(task) : wait(task)),
     numberCell(task.descendants ? count(task.descendants) : "–"),
     numberCell(duration(task.age)));
 }
@@ -47,4 +47,5 @@ const blockers = (task) => [
   task.wait === "slot" && h("span.muted", {}, "the slot of "),
   taskLink(task.blocker),
   task.blockers > 1 && h("span.muted", {}, ` and ${count(task.blockers - 1)} more`),
+  task.wait === "group" && h("span.muted", { title: task.purpose }, ", in their group"),
 ];

@@ -1,18 +1,19 @@
 //! Lists actors, and stops or kills one.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use callboard_core::__private::inspect::{ActorView, Inspector};
+use callboard_core::__private::inspect::{ActorView, Inspector, Word};
 use callboard_core::ActorId;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::paging::{Page, Window};
 use super::rows::{ActorName, CrashRow};
-use super::text::{self, Search};
+use super::text::Search;
 use super::{Params, Reply, Segment, Shared, parse_id};
 use crate::refusal::Refusal;
 
@@ -32,15 +33,28 @@ enum Order {
     Restarts,
 }
 
+impl Order {
+    fn weight(&self, actor: &ActorView) -> usize {
+        match self {
+            Self::Age => 0,
+            Self::Queue => actor.pending_calls,
+            Self::Restarts => actor.restarts as usize,
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub(super) struct ActorRow {
     #[serde(flatten)]
     name: ActorName,
-    state: String,
+    state: &'static str,
     pending_calls: usize,
     max_pending_calls: Option<usize>,
     running: usize,
     limit: usize,
+    full: bool,
+    remote: bool,
+    members: Option<usize>,
     restarts: u32,
     last_crash: Option<CrashRow>,
 }
@@ -49,11 +63,14 @@ impl ActorRow {
     fn new(actor: &ActorView, now: Instant) -> Self {
         Self {
             name: ActorName::of(actor),
-            state: text::variant(actor.state),
+            state: actor.state.word(),
             pending_calls: actor.pending_calls,
             max_pending_calls: actor.max_pending_calls,
             running: actor.running,
             limit: actor.limit,
+            full: actor.is_full,
+            remote: actor.is_remote,
+            members: actor.members,
             restarts: actor.restarts,
             last_crash: actor.last_crash.as_ref().map(|crash| CrashRow::new(crash, now)),
         }
@@ -68,16 +85,20 @@ pub(super) async fn list(
     let (Filter { search, sort }, window) = (filter?.0, window?.0);
     let page = program.run(move |program| {
         let (mut actors, id) = (program.inspector.actors(), search.id());
+        let finds = |name: Option<&str>| name.is_some_and(|name| search.finds(name));
         actors.retain(|actor| {
-            Some(actor.id) == id
+            [Some(actor.id), Some(actor.family())].contains(&id)
                 || search.finds(actor.type_name)
-                || actor.name.as_deref().is_some_and(|name| search.finds(name))
+                || finds(actor.name.as_deref())
+                || finds(actor.pool.as_ref().and_then(|pool| pool.name.as_deref()))
         });
-        match sort {
-            Order::Age => {}
-            Order::Queue => actors.sort_by_key(|actor| Reverse(actor.pending_calls)),
-            Order::Restarts => actors.sort_by_key(|actor| Reverse(actor.restarts)),
+        // A pool's members follow it, and all go where the first of them would.
+        let mut weights = HashMap::new();
+        for actor in &actors {
+            let weight = weights.entry(actor.family()).or_default();
+            *weight = sort.weight(actor).max(*weight);
         }
+        actors.sort_by_cached_key(|actor| (Reverse(weights[&actor.family()]), actor.family()));
         let now = program.inspector.now();
         Ok(window.of(&actors, |actor| ActorRow::new(actor, now)))
     });

@@ -1,9 +1,11 @@
 //! The JSON routes, which `docs/dashboard.md` describes. Every list and every text has a bound.
 
 mod actors;
+mod cancel;
 #[cfg(feature = "cluster")]
 pub(crate) mod cluster;
 mod history;
+mod holdups;
 mod overview;
 mod paging;
 mod pipelines;
@@ -33,9 +35,13 @@ type Reply<T> = Result<Json<T>, Refusal>;
 type Params<T> = Result<Query<T>, QueryRejection>;
 type Segment = Result<Path<String>, PathRejection>;
 
-/// Adds the routes about this process to `others`.
-pub(crate) fn routes(others: Routes) -> Routes {
-    others
+pub(crate) fn routes(program: &Program) -> Routes {
+    let routes = match program {
+        #[cfg(feature = "cluster")]
+        Program { cluster: Some(cluster), .. } => cluster::routes(cluster),
+        Program { .. } => Router::new(),
+    };
+    routes
         .route("/api/status", get(overview::status))
         .route("/api/overview", get(overview::show))
         .route("/api/actors", get(actors::list))
@@ -51,7 +57,14 @@ pub(crate) fn routes(others: Routes) -> Routes {
         .method_not_allowed_fallback(async || {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "read with GET, and change with POST")
         })
-        .route("/api/{*unknown}", any(async || Refusal::not_found("there is no such route")))
+        .route("/api/{*unknown}", any(unknown))
+}
+
+async fn unknown(State(program): Shared, path: Segment) -> Refusal {
+    if program.node().is_none() && path.is_ok_and(|path| path.starts_with("cluster/")) {
+        return Refusal::not_found("this dashboard was given no cluster: see `DashboardOptions`");
+    }
+    Refusal::not_found("there is no such route")
 }
 
 fn parse_id<T: FromStr<Err: Display>>(text: &str) -> Result<T, Refusal> {

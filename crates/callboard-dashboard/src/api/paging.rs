@@ -18,6 +18,18 @@ impl Default for Window {
     }
 }
 
+/// How many of each list the overview gives.
+#[derive(Deserialize)]
+pub(super) struct Few {
+    limit: Option<Limit>,
+}
+
+impl From<Few> for Window {
+    fn from(few: Few) -> Self {
+        Self::first(few.limit.map_or(5, |limit| limit.0))
+    }
+}
+
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "usize")]
 struct Limit(usize);
@@ -56,20 +68,28 @@ impl Window {
         Page { total, offset: self.offset, items }
     }
 
-    /// As if `all` were sorted by `key`, though only as far as the page's end is. Ties keep their
-    /// order, so that pages do not overlap.
+    /// As if `all` were sorted by `key`, though little more than reaches the page's end is kept. Ties
+    /// keep their order, so that pages do not overlap.
     pub(super) fn of_sorted<I, K: Copy + Ord, T>(
         self,
         all: impl Iterator<Item = I>,
         key: impl Fn(&I) -> K,
         mut row: impl FnMut(I) -> T,
     ) -> Page<T> {
-        let mut all: Vec<_> = all.enumerate().map(|(at, item)| ((key(&item), at), item)).collect();
-        let end = self.offset.saturating_add(self.limit.0).min(all.len());
-        if end < all.len() {
-            all.select_nth_unstable_by_key(end, |&(rank, _)| rank);
-        }
-        all[..end].sort_unstable_by_key(|&(rank, _)| rank);
-        self.of(all, |(_, item)| row(item))
+        let end = self.offset.saturating_add(self.limit.0);
+        let (mut best, mut too_late, mut total) = (Vec::new(), None, 0);
+        all.for_each(|item| {
+            let rank = (key(&item), total);
+            total += 1;
+            if too_late.is_none_or(|too_late| rank < too_late) {
+                best.push((rank, item));
+            }
+            if best.len() > end.saturating_mul(2).saturating_add(MAX_LIMIT) {
+                too_late = Some(best.select_nth_unstable_by_key(end, |&(rank, _)| rank).1.0);
+                best.truncate(end);
+            }
+        });
+        best.sort_unstable_by_key(|&(rank, _)| rank);
+        Page { total, ..self.of(best, |(_, item)| row(item)) }
     }
 }

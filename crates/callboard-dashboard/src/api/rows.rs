@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use callboard_core::__private::inspect::{ActorView, Crash, Node};
+use callboard_core::__private::inspect::{ActorLabel, ActorView, Crash, EndedView, Node, Word};
 use callboard_core::{ActorId, EndedTask, TaskId};
 use serde::Serialize;
 use tokio::time::Instant;
@@ -15,23 +15,32 @@ pub(super) fn ago(then: Instant, now: Instant) -> f64 {
 }
 
 /// A sort key. A task without an age is older than the history.
-pub(super) fn oldest_first(task: &Node<'_>) -> Reverse<Duration> {
-    Reverse(task.age().unwrap_or(Duration::MAX))
+pub(super) fn oldest_first(task: &Node<'_>) -> (Reverse<Duration>, TaskId) {
+    (Reverse(task.age().unwrap_or(Duration::MAX)), task.id())
 }
 
 #[derive(Serialize)]
 pub(super) struct ActorName {
     id: String,
     name: Option<String>,
-    type_name: &'static str,
+    type_name: String,
+    pool: Option<Box<Self>>,
 }
 
 impl ActorName {
-    fn new(id: ActorId, name: Option<&str>, type_name: &'static str) -> Self {
-        Self { id: id.to_string(), name: name.map(text::name), type_name }
+    fn new(id: ActorId, name: Option<&str>, type_name: &str) -> Self {
+        let (name, type_name) = (name.map(text::name), text::name(type_name));
+        Self { id: id.to_string(), name, type_name, pool: None }
     }
 
     pub(super) fn of(actor: &ActorView) -> Self {
+        let pool = actor.pool.as_ref().map(|pool| Box::new(pool.into()));
+        Self { pool, ..Self::from(&actor.label()) }
+    }
+}
+
+impl From<&ActorLabel> for ActorName {
+    fn from(actor: &ActorLabel) -> Self {
         Self::new(actor.id, actor.name.as_deref(), actor.type_name)
     }
 }
@@ -48,7 +57,7 @@ impl TaskName {
     }
 
     pub(super) fn of(task: Node<'_>) -> Self {
-        Self::new(task.id(), task.name())
+        Self::new(task.id(), &task.name())
     }
 }
 
@@ -56,16 +65,18 @@ impl TaskName {
 pub(super) struct TaskRow {
     id: String,
     name: String,
-    state: String,
+    state: &'static str,
     parent: Option<String>,
     actor: Option<ActorName>,
     age: Option<f64>,
     running: Option<f64>,
-    wait: String,
+    wait: &'static str,
+    purpose: Option<String>,
     /// The oldest of the tasks that it waits on.
     blocker: Option<TaskName>,
     blockers: usize,
     holds_up: usize,
+    position: usize,
     children: usize,
     descendants: usize,
 }
@@ -74,16 +85,18 @@ impl TaskRow {
     pub(super) fn new(task: Node<'_>) -> Self {
         Self {
             id: task.id().to_string(),
-            name: text::name(task.name()),
-            state: text::variant(task.state()),
+            name: text::name(&task.name()),
+            state: task.state().word(),
             parent: task.parent().map(|parent| parent.id().to_string()),
             actor: task.actor().map(ActorName::of),
             age: task.age().map(|age| age.as_secs_f64()),
             running: task.running().map(|time| time.as_secs_f64()),
-            wait: text::variant(task.wait()),
+            wait: task.wait().word(),
+            purpose: task.purpose().map(text::name),
             blocker: task.waits_on().next().map(TaskName::of),
             blockers: task.waits_on().len(),
             holds_up: task.holds_up(),
+            position: task.position(),
             children: task.children().len(),
             descendants: task.descendants(),
         }
@@ -94,32 +107,36 @@ impl TaskRow {
 pub(super) struct EndedRow {
     id: String,
     name: String,
-    state: String,
+    state: &'static str,
     parent: Option<String>,
     actor: Option<ActorName>,
     ago: f64,
     queued: f64,
     running: Option<f64>,
-    error: Option<String>,
+    error: Option<&'static str>,
     reason: Option<String>,
     cancelled_by: Option<String>,
 }
 
 impl EndedRow {
     pub(super) fn new(task: &EndedTask, now: Instant) -> Self {
-        let actor = task.actor().zip(task.actor_type());
+        Self::of(EndedView::new(task, now), |id| id.to_string())
+    }
+
+    /// `id` writes the id of a task of the same node.
+    pub(super) fn of(task: EndedView, id: impl Fn(TaskId) -> String) -> Self {
         Self {
-            id: task.id().to_string(),
-            name: text::name(task.name()),
-            state: text::variant(task.state()),
-            parent: task.parent().map(|parent| parent.to_string()),
-            actor: actor.map(|(id, type_name)| ActorName::new(id, task.actor_name(), type_name)),
-            ago: ago(task.ended_at(), now),
-            queued: task.time_queued().as_secs_f64(),
-            running: task.time_running().map(|time| time.as_secs_f64()),
-            error: task.error_kind().map(text::variant),
-            reason: task.reason().map(text::message),
-            cancelled_by: task.cancelled_by().map(|canceller| canceller.to_string()),
+            id: id(task.id),
+            name: text::name(&task.name),
+            state: task.state.word(),
+            parent: task.parent.map(id),
+            actor: task.actor.map(|(id, kind, name)| ActorName::new(id, name.as_deref(), &kind)),
+            ago: task.ago.as_secs_f64(),
+            queued: task.time_queued.as_secs_f64(),
+            running: task.time_running.map(|time| time.as_secs_f64()),
+            error: task.error_kind.map(Word::word),
+            reason: task.reason.as_deref().map(text::message),
+            cancelled_by: task.cancelled_by,
         }
     }
 }

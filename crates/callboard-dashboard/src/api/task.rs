@@ -1,18 +1,22 @@
 //! Shows one task, and cancels it.
 
-use std::collections::HashSet;
 use std::iter::successors;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
-use callboard_core::__private::inspect::{Inspector, Node};
-use serde::{Deserialize, Serialize};
+use axum::response::Response;
+use callboard_core::__private::inspect::{HoldupKind, Node, Word};
+use callboard_core::{EndedTask, TaskId};
+use serde::Serialize;
 use tokio::time::Instant;
 
+use super::cancel::{self, How};
+use super::holdups::HoldupRow;
 use super::paging::{Page, Window};
 use super::rows::{EndedRow, TaskRow};
 use super::{Params, Reply, Segment, Shared, parse_id};
+use crate::program::Program;
 use crate::refusal::Refusal;
 
 pub(super) const RELATIVES: Window = Window::first(20);
@@ -30,6 +34,10 @@ struct Live {
     task: TaskRow,
     deadline_in: Option<f64>,
     shielded: bool,
+    cancelled: bool,
+    protection: Option<&'static str>,
+    deadlocked: bool,
+    holdup: Option<HoldupRow>,
     ancestors: Page<TaskRow>,
     waits_on: Page<TaskRow>,
     held_up_by: Option<TaskRow>,
@@ -38,24 +46,29 @@ struct Live {
 impl Live {
     fn new(task: Node<'_>, now: Instant) -> Self {
         let ancestors: Vec<_> = successors(task.parent(), |task| task.parent()).collect();
+        let holdup = HoldupRow::of(task);
+        let end = task.held_up_by().filter(|it| it.kind() != HoldupKind::Deadlock);
         Self {
             task: TaskRow::new(task),
             deadline_in: task.deadline().map(|at| at.saturating_duration_since(now).as_secs_f64()),
             shielded: task.is_shielded(),
+            cancelled: task.was_cancelled(),
+            protection: task.protection().map(Word::word),
+            deadlocked: holdup.is_some() && task.is_deadlocked(),
+            holdup,
             ancestors: RELATIVES.of(ancestors, TaskRow::new),
             waits_on: RELATIVES.of(task.waits_on(), TaskRow::new),
-            held_up_by: end_of_chain(task).map(TaskRow::new),
+            held_up_by: end.filter(|_| task.waits_on().len() > 0).map(|it| TaskRow::new(it.task())),
         }
     }
 }
 
-/// Follows the oldest of what each task waits on, until one waits on no task or closes a circle.
-fn end_of_chain(task: Node<'_>) -> Option<Node<'_>> {
-    let mut seen = HashSet::new();
-    successors(Some(task), |task| task.waits_on().next())
-        .take_while(|task| seen.insert(task.id()))
-        .skip(1)
-        .last()
+/// A task may have left the history, and still be in a copy that somebody is looking at.
+fn find_ended(program: &Program, id: TaskId) -> Option<EndedTask> {
+    program.inspector.find_ended(id).or_else(|| {
+        let copies = program.histories.all();
+        copies.iter().flat_map(|copy| copy.1.tasks()).find(|task| task.id() == id).cloned()
+    })
 }
 
 pub(super) async fn show(State(program): Shared, id: Segment) -> Reply<Detail> {
@@ -63,7 +76,7 @@ pub(super) async fn show(State(program): Shared, id: Segment) -> Reply<Detail> {
     let detail = program.run(move |program| {
         let (tree, now) = (program.snapshots.get(&program.inspector), program.inspector.now());
         let live = tree.get(id).map(|task| Live::new(task, now));
-        let ended = program.inspector.find_ended(id).map(|task| EndedRow::new(&task, now));
+        let ended = find_ended(program, id).map(|task| EndedRow::new(&task, now));
         if live.is_none() && ended.is_none() {
             return Err(Refusal::not_found(format!(
                 "task {id} is neither live nor in the history"
@@ -74,31 +87,17 @@ pub(super) async fn show(State(program): Shared, id: Segment) -> Reply<Detail> {
     detail.await.map(Json)
 }
 
-#[derive(Deserialize)]
-pub(super) struct How {
-    /// It has no default, so that a misspelling cannot cancel more or less than was meant.
-    pub(super) recursive: bool,
-    #[serde(default = "default_reason")]
-    pub(super) reason: String,
-}
-
-fn default_reason() -> String {
-    "cancelled from the dashboard".to_owned()
-}
-
 pub(super) async fn cancel(
     State(program): Shared,
     id: Segment,
     how: Params<How>,
-) -> Result<StatusCode, Refusal> {
-    let (id, How { recursive, reason }) = (parse_id(&id?)?, how?.0);
-    let cancelled = program.run(move |program| {
+) -> Result<Response, Refusal> {
+    let (id, how) = (parse_id(&id?)?, how?.0);
+    let task = Arc::clone(&program).run(move |program| {
         // The snapshot knows ended ancestors, and the system knows tasks newer than the snapshot.
-        let task = (program.snapshots.get(&program.inspector).get(id).and_then(Node::task_ref))
+        (program.snapshots.get(&program.inspector).get(id).and_then(Node::task_ref))
             .or_else(|| program.system.find_task(id))
-            .ok_or_else(|| Refusal::not_found(format!("no live task has the id {id}")))?;
-        program.change(|| Inspector::cancel(&task, recursive, reason));
-        Ok(())
+            .ok_or_else(|| Refusal::not_found(format!("no live task has the id {id}")))
     });
-    cancelled.await.map(|()| StatusCode::NO_CONTENT)
+    cancel::apply(program, task.await?, how).await
 }

@@ -59,26 +59,33 @@ impl Filter {
 
     fn page(&self, tree: &Tree, window: Window) -> Page<TaskRow> {
         let narrows = !self.search.is_empty() || self.state.is_some() || self.actor.is_some();
+        let id = self.search.id();
+        let admits = |task: &Node<'_>| self.admits(*task, id);
         let among = match self.parent.map(|parent| tree.get(parent)) {
             // A task that has left the tree has no live children.
             Some(None) => return window.of([], TaskRow::new),
             Some(Some(parent)) => parent.children(),
-            None if narrows => tree.nodes(),
+            None if narrows => {
+                return window.of_sorted(tree.nodes().filter(admits), oldest_first, TaskRow::new);
+            }
             None => tree.roots(),
         };
         if !narrows {
             return window.of(among, TaskRow::new);
         }
-        let id = self.search.id();
-        window.of_sorted(among.filter(|&task| self.admits(task, id)), oldest_first, TaskRow::new)
+        window.of_sorted(among.filter(admits), oldest_first, TaskRow::new)
     }
 
     fn admits(&self, task: Node<'_>, searched_id: Option<TaskId>) -> bool {
-        let actor_name = task.actor().and_then(|actor| actor.name.as_deref());
+        let actor_name = task.actor().and_then(|actor| {
+            actor.pool.as_ref().map_or(&actor.name, |pool| &pool.name).as_deref()
+        });
+        let is_on = |id| task.actor().is_some_and(|actor| actor.id == id || actor.family() == id);
         self.state.is_none_or(|state| state == task.state())
-            && self.actor.is_none_or(|id| task.actor().is_some_and(|actor| actor.id == id))
-            && (searched_id == Some(task.id())
-                || self.search.finds(task.name())
+            && self.actor.is_none_or(is_on)
+            && (self.search.is_empty()
+                || searched_id == Some(task.id())
+                || self.search.finds(&task.name())
                 || actor_name.is_some_and(|name| self.search.finds(name)))
     }
 }

@@ -1,7 +1,6 @@
 //! The program's words, on their way into a reply or a search.
 
-use std::fmt::Debug;
-
+use callboard_core::__private::inspect::Word;
 use serde::Deserialize;
 
 use crate::refusal::Refusal;
@@ -24,22 +23,10 @@ fn clip(text: &str, characters: usize) -> String {
     }
 }
 
-/// A plain variant's name in snake case. Core's enums may grow, so no `match` could list them all.
-pub(super) fn variant(value: impl Debug) -> String {
-    let mut word = String::new();
-    for letter in format!("{value:?}").chars() {
-        if letter.is_ascii_uppercase() && !word.is_empty() {
-            word.push('_');
-        }
-        word.push(letter.to_ascii_lowercase());
-    }
-    word
-}
-
-/// The inverse of [`variant`], among `choices`.
-pub(super) fn choose<T: Copy + Debug>(word: &str, choices: &[T]) -> Result<T, Refusal> {
-    choices.iter().copied().find(|choice| variant(choice) == word).ok_or_else(|| {
-        let choices: Vec<_> = choices.iter().map(variant).collect();
+/// The one of `choices` that has this word.
+pub(super) fn choose<T: Word>(word: &str, choices: &[T]) -> Result<T, Refusal> {
+    choices.iter().copied().find(|choice| choice.word() == word).ok_or_else(|| {
+        let choices: Vec<_> = choices.iter().map(|choice| choice.word()).collect();
         Refusal::malformed(format!("expected one of {}, not {word:?}", choices.join(", ")))
     })
 }
@@ -73,18 +60,11 @@ impl Search {
 
 #[cfg(test)]
 mod tests {
-    use callboard_core::TaskState;
-
     use super::*;
 
     #[test]
     fn text_is_clipped_between_characters() {
         assert_eq!(clip("äöü", 3), "äöü");
         assert_eq!(clip("äöü", 2), "äö…");
-    }
-
-    #[test]
-    fn variants_are_in_snake_case() {
-        assert_eq!(variant(TaskState::WaitingForArgs), "waiting_for_args");
     }
 }

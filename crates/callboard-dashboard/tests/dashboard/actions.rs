@@ -4,6 +4,7 @@ use std::future::pending;
 use std::io::Read;
 
 use callboard::{ExitReason, TaskErrorKind, TaskState};
+use serde_json::json;
 
 use crate::http;
 use crate::support::{Program, until};
@@ -37,6 +38,29 @@ fn a_plain_cancel_leaves_the_children_for_a_later_recursive_one() {
 
     assert_eq!(program.post(&format!("{route}true")), 204);
     program.run(jam.running.ended());
+}
+
+#[test]
+fn a_cancel_that_waits_gives_the_outcome_and_force_is_only_for_plain_tasks() {
+    let program = Program::start();
+    let task = program.spawn("stubborn", callboard::context::shield(async || pending().await));
+    let detail = || program.get(&format!("tasks/{}", task.id()))["live"].take();
+    until("it is in its shield", || detail()["protection"] == "section");
+    let route = format!("tasks/{}/cancel?recursive=true", task.id());
+    assert_eq!(program.post(&route), 204);
+    assert_eq!([&detail()["cancelled"], &detail()["state"]], [&json!(true), &json!("cancelling")]);
+    assert_eq!(program.post(&format!("{route}&force=true")), 204);
+    assert!(program.run(task).unwrap_err().is_cancelled());
+
+    let jam = program.jam();
+    let route = format!("tasks/{}/cancel?recursive=true", jam.queued.id());
+    let refusal = program.ask("POST", &format!("{route}&force=true"));
+    assert!(refusal.status == 400 && refusal.body.contains("kill the actor"), "{refusal:?}");
+    assert_eq!(program.post(&format!("{route}&run=an-earlier-one")), 409);
+    assert_eq!(jam.queued.state(), TaskState::Queued);
+    let outcome = program.ask("POST", &format!("{route}&wait=true")).json();
+    assert_eq!([&outcome["state"], &outcome["error"]], ["cancelled"; 2]);
+    assert_eq!(outcome["complete"], true);
 }
 
 #[test]

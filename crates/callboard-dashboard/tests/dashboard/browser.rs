@@ -2,11 +2,9 @@
 
 use std::future::pending;
 
-use callboard::dashboard::DashboardOptions;
 use callboard::pipeline::{Key, Pipeline, Stage};
 use callboard::{ExitReason, TaskState};
 
-use crate::mounting;
 use crate::support::{MARKUP, Program, until};
 use crate::webdriver::{Browser, ENTER, ESCAPE};
 
@@ -36,6 +34,7 @@ fn a_stuck_call_is_found_and_its_subtree_cancelled() {
     program.run(jam.running.ended());
     assert_eq!(jam.running.state(), TaskState::Cancelled);
     browser.sees("#detail", "cancelled from the dashboard");
+    browser.sees("#toast", "Cancelled request");
     until("only the call that was queued is left, and runs", || {
         let rows = browser.text("main tbody");
         rows.contains("report")
@@ -111,25 +110,4 @@ fn the_keyboard_alone_finds_and_cancels_a_task() {
     browser.press(&format!("\t{ENTER}"));
     assert!(program.run(jam.queued).unwrap_err().is_cancelled());
     browser.sees("main", "No live task matches.");
-}
-
-#[test]
-#[ignore = "needs Chromium"]
-fn a_mounted_read_only_page_has_no_actions_and_tells_when_it_is_cut_off() {
-    let program = Program::start();
-    let _db = program.db("orders");
-    let options = DashboardOptions::new().read_only(true);
-    let (address, token) = mounting::app(&program.runtime, "/ops/board", options);
-    let browser = Browser::open(&format!("http://{address}/ops/board?token=stale"));
-    browser.sees("#banner", "the token is missing or wrong");
-
-    browser.evaluate(&format!("location.search = 'token={token}'"));
-    browser.sees("#status", "read-only");
-    browser.click("Actors");
-    browser.sees("main", "orders");
-    assert!(!browser.text("main").contains("Kill"));
-
-    drop(program);
-    browser.sees("#status", "disconnected");
-    browser.sees("#banner", "The program does not answer.");
 }

@@ -105,6 +105,7 @@ fn a_deadlock_shows_its_circle() {
     until("it is reported", || program.get("overview")["deadlocks"]["total"] == 1);
     let circle = &program.get("overview")["deadlocks"]["items"][0]["circle"];
     assert_eq!(column(circle, "name"), ["Db.hang", "Db.call_myself"]);
+    assert_eq!(circle["items"][0]["actor"]["name"], "db");
 }
 
 #[test]
@@ -118,6 +119,8 @@ fn a_circle_that_nothing_breaks_is_shown_until_it_is_cancelled() {
     let mut names = column(&deadlock["circle"], "name");
     names.sort();
     assert_eq!(names, ["Db.call_myself", "Db.hang"]);
+    let live = &program.get(&format!("tasks/{}", call.id()))["live"];
+    assert_eq!([&live["deadlocked"], &live["held_up_by"]], [&json!(true), &json!(null)]);
 
     assert_eq!(program.post(&format!("tasks/{}/cancel?recursive=true", call.id())), 204);
     program.run(call).unwrap_err();

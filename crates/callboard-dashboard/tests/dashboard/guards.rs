@@ -174,3 +174,26 @@ fn bad_options_are_named() {
         assert!(error.to_string().starts_with(&format!("{host:?} is not a host")), "{error}");
     }
 }
+
+#[test]
+fn a_deployment_s_token_is_taken_unless_it_is_weak() {
+    let strong = "f3a91c07be5d42869d0c7e1ab45f2e83";
+    let program = Program::with(DashboardOptions::new().token(strong));
+    assert_eq!((program.dashboard.token(), program.ask("GET", "status").status), (strong, 200));
+
+    let _entered = program.runtime.enter();
+    for (weak, cause) in [
+        ("", "has 0 characters"),
+        (&strong[1..], "has 31 characters"),
+        (&strong.repeat(17), "has 544 characters"),
+        (&format!("{strong}\n"), "'\\n' as character 33"),
+        (&"a".repeat(40), "too regular"),
+        (&"changeme123".repeat(4), "too regular"),
+        (&"0123456789abcdef".repeat(2), "too regular"),
+    ] {
+        let options = DashboardOptions::new().token(weak);
+        let (shown, error) = (format!("{options:?}"), options.start().unwrap_err());
+        assert!(error.to_string().contains(cause), "{weak:?}: {error}");
+        assert!(weak.is_empty() || !format!("{shown} {error}").contains(&weak[..20]));
+    }
+}

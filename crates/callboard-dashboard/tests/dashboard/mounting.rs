@@ -12,11 +12,7 @@ use crate::http::{request, send};
 use crate::support::runtime;
 
 /// Serves an app with a route of its own, and gives its address and the dashboard's token.
-pub(crate) fn app(
-    runtime: &Runtime,
-    prefix: &str,
-    options: DashboardOptions,
-) -> (SocketAddr, String) {
+fn app(runtime: &Runtime, prefix: &str, options: DashboardOptions) -> (SocketAddr, String) {
     runtime.block_on(async {
         let dashboard = options.mount().unwrap();
         let app = Router::new().route("/shop", get("open")).nest(prefix, dashboard.router());

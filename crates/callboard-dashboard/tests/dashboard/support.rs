@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::net::SocketAddr;
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -33,6 +34,25 @@ impl Db {
 
     pub(crate) async fn call_myself(&self) {
         _ = callboard::context::myself::<Self>().unwrap().hang().await;
+    }
+}
+
+/// Unlike a [`Db`], it has many slots.
+pub(crate) struct Hub;
+
+#[callboard::actor(interruptible)]
+impl Hub {
+    pub(crate) async fn poll(&self) {
+        pending::<()>().await;
+    }
+
+    pub(crate) async fn block(&mut self) {
+        pending::<()>().await;
+    }
+
+    #[call(shielded)]
+    pub(crate) async fn flush(&mut self) {
+        pending::<()>().await;
     }
 }
 
@@ -84,6 +104,17 @@ impl Program {
         options.spawn_with(|| async { Ok::<_, std::io::Error>(Db) }).unwrap()
     }
 
+    pub(crate) fn hub(&self, name: &str) -> HubRef {
+        let _entered = self.runtime.enter();
+        ActorOptions::new().name(name).spawn(Hub).unwrap()
+    }
+
+    /// Starts a task that awaits a call, and waits until it does.
+    pub(crate) fn request(&self, call: impl FnOnce() -> TaskHandle<()> + Send + 'static) {
+        let route = format!("tasks/{}", self.spawn("request", async { _ = call().await }).id());
+        until("it awaits its call", || self.get(&route)["live"]["wait"] == "tasks");
+    }
+
     pub(crate) fn jam(&self) -> Jam {
         let db = self.db("orders");
         let (tell, told) = tokio::sync::oneshot::channel();
@@ -125,6 +156,20 @@ impl Program {
     pub(crate) fn post(&self, route: &str) -> u16 {
         self.ask("POST", route).status
     }
+}
+
+/// Blocks every worker of a runtime until the result is dropped. A node keeps its lease meanwhile.
+pub(crate) fn block(runtime: &Runtime) -> Vec<mpsc::Sender<()>> {
+    let block_one = |_| {
+        let ((gate, opened), (tell, blocked)) = (mpsc::channel(), mpsc::channel());
+        runtime.spawn(async move {
+            tell.send(()).unwrap();
+            _ = opened.recv();
+        });
+        blocked.recv_timeout(PATIENCE).unwrap();
+        gate
+    };
+    (0..WORKERS).map(block_one).collect()
 }
 
 /// Waits for what another thread or process gives no signal of.

@@ -84,8 +84,16 @@ impl Browser {
         assert_eq!(reply.status, 200, "{}", reply.body);
         let session = format!("/session/{}", reply.json()["value"]["sessionId"].as_str().unwrap());
         let browser = Self { session, driver };
-        browser.command("url", &json!({ "url": url })).unwrap();
+        browser.visit(url);
         browser
+    }
+
+    pub(crate) fn visit(&self, url: &str) {
+        self.command("url", &json!({ "url": url })).unwrap();
+    }
+
+    pub(crate) fn reload(&self) {
+        self.command("refresh", &json!({})).unwrap();
     }
 
     fn command(&self, name: &str, body: &Value) -> Result<Value, Value> {
@@ -110,7 +118,7 @@ impl Browser {
         until(&format!("{selector} shows {text:?}"), || self.text(selector).contains(text));
     }
 
-    /// Clicks the link or button with this text, once a user could.
+    /// Clicks the link or button with this text, once a user could. The pointer then goes aside.
     #[track_caller]
     pub(crate) fn click(&self, text: &str) {
         let path = format!("//*[self::a or self::button][.='{text}' or @aria-label='{text}']");
@@ -119,6 +127,19 @@ impl Browser {
             let id = found.map(|found| found[ELEMENT].as_str().unwrap().to_owned());
             id.and_then(|id| self.command(&format!("element/{id}/click"), &json!({}))).is_ok()
         });
+        self.point_at("h1");
+    }
+
+    pub(crate) fn point_at(&self, selector: &str) {
+        let origin = self.evaluate(&format!("document.querySelector({selector:?})"));
+        let motion = json!({ "type": "pointerMove", "origin": origin, "x": 0, "y": 0 });
+        let mouse = json!({ "type": "pointer", "id": "mouse", "actions": [motion] });
+        self.command("actions", &json!({ "actions": [mouse] })).unwrap();
+    }
+
+    /// Has the page ask the program now, and not in a second.
+    pub(crate) fn hurry(&self) {
+        self.evaluate("dispatchEvent(new Event('refresh'))");
     }
 
     pub(crate) fn press(&self, keys: &str) {

@@ -1,13 +1,13 @@
 //! Crashes and deadlocks, which are rare enough to share one lock.
 
 use std::any::Any;
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use tokio::time::Instant;
 
-use super::{RECENT, push_bounded};
-use crate::types::{ActorId, TaskId, TaskInfo};
+use super::recent::{Alike, Recent, Repeated};
+use crate::types::{ActorId, ActorLabel, TaskId};
 
 /// A crash of an actor, or a failed start.
 #[derive(Clone, Debug)]
@@ -34,13 +34,38 @@ pub struct Deadlock {
     /// When it was broken.
     pub at: Instant,
     /// Each waited for the next, and the last for the first, which was failed.
-    pub circle: Vec<TaskInfo>,
+    pub circle: Vec<Deadlocked>,
+}
+
+/// A task of a [`Deadlock`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Deadlocked {
+    /// Its id.
+    pub id: TaskId,
+    /// Its name.
+    pub name: String,
+    /// The actor that it is a call to.
+    pub actor: Option<ActorLabel>,
+}
+
+/// Not by id, since a pool replaces a member that crashes.
+impl Alike for Crash {
+    fn is_like(&self, other: &Self) -> bool {
+        (self.type_name, &self.name) == (other.type_name, &other.name)
+    }
+}
+
+impl Alike for Deadlock {
+    fn is_like(&self, other: &Self) -> bool {
+        self.circle.iter().map(|it| &it.name).eq(other.circle.iter().map(|it| &it.name))
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Incidents {
-    crashes: VecDeque<Crash>,
-    deadlocks: VecDeque<Deadlock>,
+    crashes: Recent<Crash>,
+    deadlocks: Recent<Deadlock>,
     /// Kept here so that a mailbox needs no room for it.
     last_crashes: HashMap<ActorId, (Weak<dyn Any + Send + Sync>, Crash)>,
 }
@@ -53,19 +78,19 @@ impl Incidents {
             self.last_crashes.reserve(self.last_crashes.len());
         }
         self.last_crashes.insert(crash.actor, (actor, crash.clone()));
-        push_bounded(&mut self.crashes, RECENT, crash);
+        self.crashes.add(crash, 1);
     }
 
     pub(crate) fn add_deadlock(&mut self, deadlock: Deadlock) {
-        push_bounded(&mut self.deadlocks, RECENT, deadlock);
+        self.deadlocks.add(deadlock, 1);
     }
 
-    pub(crate) fn crashes(&self) -> Vec<Crash> {
-        self.crashes.clone().into()
+    pub(crate) fn crashes(&self) -> Vec<Repeated<Crash>> {
+        self.crashes.to_vec()
     }
 
-    pub(crate) fn deadlocks(&self) -> Vec<Deadlock> {
-        self.deadlocks.clone().into()
+    pub(crate) fn deadlocks(&self) -> Vec<Repeated<Deadlock>> {
+        self.deadlocks.to_vec()
     }
 
     pub(crate) fn last_crash(&self, actor: ActorId) -> Option<&Crash> {

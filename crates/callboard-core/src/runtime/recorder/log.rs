@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::{RECENT, Totals, push_bounded};
+use super::Totals;
+use super::recent::{Alike, Recent, Repeated};
 use crate::types::{EndedTask, TaskErrorKind};
+use crate::util::sharded::CHUNK;
 use crate::util::sync::Mutex;
-
-/// A reader lets go of the lock after reading this many, so that it holds no task up for long.
-const CHUNK: usize = 256;
 
 /// Aligned so that no two locks share a cache line.
 #[derive(Default)]
@@ -19,8 +18,14 @@ struct Entries {
     capacity: usize,
     latest: VecDeque<EndedTask>,
     /// Kept apart, so that a flood of successes does not push them out.
-    failures: VecDeque<EndedTask>,
+    failures: Recent<EndedTask>,
     totals: Totals,
+}
+
+impl Alike for EndedTask {
+    fn is_like(&self, other: &Self) -> bool {
+        self.error_kind() == other.error_kind() && self.name() == other.name()
+    }
 }
 
 impl Log {
@@ -35,7 +40,7 @@ impl Log {
         entries.latest.drain(..excess);
         entries.latest.shrink_to(capacity);
         if capacity == 0 {
-            entries.failures = VecDeque::new();
+            entries.failures = Recent::default();
         }
     }
 
@@ -46,13 +51,16 @@ impl Log {
         }
         totals.count(&task);
         if task.error_kind().is_some_and(|kind| kind != TaskErrorKind::Cancelled) {
-            push_bounded(failures, RECENT, task.clone());
+            failures.add(task.clone(), 1);
         }
         // Doubling would overshoot the capacity.
         if latest.len() == latest.capacity() && latest.len() < *capacity {
             latest.reserve_exact(latest.len().max(1).min(*capacity - latest.len()));
         }
-        push_bounded(latest, *capacity, task);
+        if latest.len() >= *capacity {
+            latest.pop_front();
+        }
+        latest.push_back(task);
     }
 
     /// Visits the last `limit` tasks that are here now, less any that are pushed out meanwhile.
@@ -70,8 +78,8 @@ impl Log {
         }
     }
 
-    pub(super) fn copy_failures(&self, out: &mut Vec<EndedTask>) {
-        out.extend(self.0.lock().failures.iter().cloned());
+    pub(super) fn failures(&self) -> Vec<Repeated<EndedTask>> {
+        self.0.lock().failures.to_vec()
     }
 
     pub(super) fn add_totals_to(&self, sum: &mut Totals) {

@@ -6,18 +6,20 @@ mod incidents;
 mod log;
 #[cfg_attr(not(feature = "metrics"), path = "no_meter.rs")]
 mod meter;
+mod recent;
 mod stamp;
 mod totals;
 mod unseen;
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::incidents::Incidents;
-pub use self::incidents::{Crash, Deadlock};
+pub use self::incidents::{Crash, Deadlock, Deadlocked};
 use self::log::Log;
 use self::meter::Meter;
+use self::recent::Recent;
+pub use self::recent::Repeated;
 pub(crate) use self::stamp::Stamp;
 pub use self::totals::Totals;
 pub(crate) use self::unseen::Unseen;
@@ -27,9 +29,6 @@ use crate::util::sync::{Mutex, MutexGuard};
 
 const HISTORY: u8 = 1;
 const METRICS: u8 = 2;
-
-/// How many failures, crashes and deadlocks are kept, each.
-const RECENT: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Recorder {
@@ -105,12 +104,18 @@ impl Recorder {
 
     /// The last `limit` tasks of the history, in the order that they ended.
     pub(crate) fn latest(&self, limit: usize) -> Vec<EndedTask> {
-        let limit = limit.min(self.capacity());
-        self.merge(limit, |log, all| log.visit_latest(limit, |task| all.push(task.clone())))
+        let (limit, mut all) = (limit.min(self.capacity()), Vec::new());
+        for log in self.logs() {
+            log.visit_latest(limit, |task| all.push(task.clone()));
+            all.sort_by_key(EndedTask::ended_at);
+            all.drain(..all.len().saturating_sub(limit));
+        }
+        all
     }
 
     pub(crate) fn find(&self, id: TaskId) -> Option<EndedTask> {
-        let mut found = self.failures().into_iter().find(|task| task.id() == id);
+        let mut found =
+            self.failures().into_iter().map(|it| it.latest).find(|task| task.id() == id);
         for log in self.logs() {
             log.visit_latest(usize::MAX, |task| {
                 if task.id() == id {
@@ -121,8 +126,14 @@ impl Recorder {
         found
     }
 
-    pub(crate) fn failures(&self) -> Vec<EndedTask> {
-        self.merge(RECENT, Log::copy_failures)
+    pub(crate) fn failures(&self) -> Vec<Repeated<EndedTask>> {
+        let mut all: Vec<_> = self.logs().flat_map(|log| log.failures()).collect();
+        all.sort_by_key(|failure| failure.latest.ended_at());
+        let mut merged = Recent::default();
+        for Repeated { latest, count } in all {
+            merged.add(latest, count);
+        }
+        merged.to_vec()
     }
 
     pub(crate) fn totals(&self) -> Totals {
@@ -131,25 +142,7 @@ impl Recorder {
         totals
     }
 
-    fn merge(&self, limit: usize, copy: impl Fn(&Log, &mut Vec<EndedTask>)) -> Vec<EndedTask> {
-        let mut all = Vec::new();
-        for log in self.logs() {
-            copy(log, &mut all);
-            all.sort_by_key(EndedTask::ended_at);
-            all.drain(..all.len().saturating_sub(limit));
-        }
-        all
-    }
-
     fn logs(&self) -> impl Iterator<Item = &Arc<Log>> {
         self.logs.get().into_iter().flatten()
     }
-}
-
-/// Adds to a list that holds at most `limit`, which is not zero.
-fn push_bounded<T>(list: &mut VecDeque<T>, limit: usize, item: T) {
-    if list.len() >= limit {
-        list.pop_front();
-    }
-    list.push_back(item);
 }

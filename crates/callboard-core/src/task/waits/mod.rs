@@ -1,18 +1,23 @@
 //! The wait graph: who waits for whom. The deadlock detector, the dump and the dashboard share it.
 //!
 //! A node is a task, or a [`Condition`] such as "this actor has a free slot". An edge comes from one
-//! of three places, and [`Waits::needs`] joins them:
+//! of four places:
 //!
 //! | Who waits | For | Where that is noted |
 //! |---|---|---|
 //! | A task | A child whose handle it awaits | A flag on the child, since this is on every call's path |
 //! | A queued call | Its actor | Nowhere: its queue is asked |
 //! | A task or a hook | Anything else | A [`Wait`], in a table of its runtime's |
+//! | A task | The other ranks of a group | A [`foreign`] wait, in a second table |
+//!
+//! [`Waits::needs`] joins the first three for one node, and the detector searches those. A snapshot
+//! of the tasks reads all four, in bulk.
 //!
 //! A future that was pending may since have lost a `select!`. So a wait can be *probed*: it is
 //! forgotten and its waiter is woken. If that still waits, it polls again, and so reports it again.
 
 mod deadlock;
+pub(crate) mod foreign;
 mod monitor;
 pub(super) mod probe;
 
@@ -171,6 +176,21 @@ pub(super) fn note_change(task: &RawTask) {
     task.body().runtime().into_iter().for_each(Monitor::note_change);
 }
 
+/// What keeps `task` from starting, if it is a queued call.
+pub(crate) fn blocker(task: &RawTask) -> Option<Node> {
+    let (state, body) = (task.load(), task.body());
+    let is_queued = !state.has_started() && !state.is_decided();
+    body.queue().filter(|_| is_queued)?.blocked_by(body.method()?)
+}
+
+/// The waits in the table of `runtime`, each after its waiter.
+pub(crate) fn reported_in(runtime: &RuntimeContext) -> Vec<(TaskId, Node)> {
+    let mut all = Vec::new();
+    let copy = |edge: &Edge| edge.waker.as_ref().map(|_| (edge.by.id(), edge.on.clone()));
+    Monitor::edges(runtime).visit(copy, |edge| all.extend(edge));
+    all
+}
+
 /// Reads the graph. Each runtime's table is copied when it is first needed.
 #[derive(Default)]
 pub(crate) struct Waits {
@@ -185,11 +205,9 @@ impl Waits {
             Node::Task(task) => task,
             Node::Condition(condition) => return condition.needs(),
         };
-        let (state, body) = (task.load(), task.body());
-        if let Some((queue, method)) =
-            body.queue().zip(body.method()).filter(|_| !state.has_started())
-        {
-            return Needs::all_of(queue.blocked_by(method).filter(|_| !state.is_decided()));
+        let state = task.load();
+        if !state.has_started() && task.body().queue().is_some() {
+            return Needs::all_of(blocker(task));
         }
         let is_awaited = |child: super::state::Snapshot| child.is_awaited_by_parent();
         let children =
@@ -217,6 +235,6 @@ impl Waits {
             self.reported.entry(by.id()).or_default().push((on, waker));
             Some(Node::Task(by))
         };
-        Monitor::edges(runtime).into_iter().filter_map(note).collect()
+        Monitor::edges(runtime).to_vec().into_iter().filter_map(note).collect()
     }
 }

@@ -16,10 +16,10 @@ use std::time::Duration;
 use tokio::time::{Instant, Sleep};
 
 use super::deadlock::Graph;
-use super::{Edge, Node, Waits, probe};
-use crate::runtime::recorder::Deadlock;
+use super::{Edge, Node, Waits, foreign, probe};
+use crate::runtime::recorder::{Deadlock, Deadlocked};
 use crate::runtime::{Registry, RuntimeContext};
-use crate::task::{Eviction, Queued, RawTask, cancel, end, snapshot, waiters};
+use crate::task::{Eviction, Queued, RawTask, cancel, end, waiters};
 use crate::types::{Failure, TaskErrorKind, TaskId};
 use crate::util::sharded::{Key, Sharded};
 use crate::util::sync::Mutex;
@@ -58,6 +58,7 @@ pub(crate) enum Look {
 pub(crate) struct Monitor {
     phase: AtomicU8,
     edges: Sharded<Edge>,
+    foreign: Sharded<foreign::Edge>,
     inner: Mutex<Inner>,
 }
 
@@ -79,7 +80,8 @@ impl Default for Monitor {
         let (deadlock_after, suspects) = (Some(Duration::from_secs(1)), Some(Suspects::new()));
         let inner =
             Inner { deadlock_after, watches: Vec::new(), suspects, timer: None, rested: None };
-        Self { phase: IDLE.into(), edges: Sharded::default(), inner: Mutex::new(inner) }
+        let (edges, foreign) = Default::default();
+        Self { phase: IDLE.into(), edges, foreign, inner: Mutex::new(inner) }
     }
 }
 
@@ -136,8 +138,12 @@ impl Monitor {
         runtime.registry::<Self>().edges.remove(key);
     }
 
-    pub(super) fn edges(runtime: &RuntimeContext) -> Vec<Edge> {
-        runtime.registry::<Self>().edges.to_vec()
+    pub(super) fn edges(runtime: &RuntimeContext) -> &Sharded<Edge> {
+        &runtime.registry::<Self>().edges
+    }
+
+    pub(super) fn foreign(runtime: &RuntimeContext) -> &Sharded<foreign::Edge> {
+        &runtime.registry::<Self>().foreign
     }
 
     /// Sets the timer for a round: soon, or if it is asleep, at the time `at`.
@@ -292,8 +298,11 @@ fn report(runtime: &RuntimeContext, graph: &mut Graph, index: usize) -> Option<A
     let detail = format!("each waits for the next: {}", path.join(" -> "));
     tracing::error!("a deadlock was broken by failing its first task, where {}", OneLine(&detail));
     if runtime.recorder().keeps_history() {
-        let info = |it: &RawTask| snapshot::info(it, it.body().queue().map(|it| it.callee().id));
-        let circle = circle.into_iter().filter_map(info).collect();
+        let note = |task: &RawTask| {
+            let actor = task.body().queue().map(Queued::callee);
+            Deadlocked { id: task.id(), name: task.name().to_string(), actor }
+        };
+        let circle = circle.into_iter().map(note).collect();
         runtime.recorder().incidents().add_deadlock(Deadlock { at: Instant::now(), circle });
     }
     graph.release(index);

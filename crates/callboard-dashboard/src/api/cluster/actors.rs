@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::{Extension, Json};
 use callboard_cluster::ActorInfo;
+use callboard_core::__private::inspect::Word;
 use serde::{Deserialize, Serialize};
 
 use super::{Dated, Watched};
@@ -33,7 +34,7 @@ pub(super) struct ActorRow {
     id: Option<String>,
     name: Option<String>,
     type_name: String,
-    state: String,
+    state: &'static str,
     pending_calls: usize,
     restarts: u32,
 }
@@ -45,7 +46,7 @@ impl ActorRow {
             id: actor.id.map(|id| id.to_string()),
             name: actor.name.as_deref().map(text::name),
             type_name: text::name(&actor.type_name),
-            state: text::variant(actor.state),
+            state: actor.state.word(),
             pending_calls: actor.pending_calls,
             restarts: actor.restarts,
         }

@@ -3,9 +3,15 @@
 use std::fmt;
 use std::iter::successors;
 use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
 
 use callboard_cluster::TaskInfo;
+use callboard_core::__private::inspect::Recorded;
 use callboard_core::TaskId;
+use tokio::time::Instant;
+
+use super::history::Ended;
 
 /// What identifies a task in a cluster: its id, and the node that submitted it.
 pub(super) struct Key {
@@ -37,6 +43,7 @@ pub(super) struct Forest {
     /// By node, and then by id.
     tasks: Vec<Task>,
     roots: Vec<usize>,
+    pub(super) ended: Arc<Ended>,
 }
 
 pub(super) struct Task {
@@ -44,30 +51,52 @@ pub(super) struct Task {
     /// Its index among its parent's children, or among the roots.
     pub(super) position: usize,
     pub(super) descendants: usize,
+    /// Its age at some time, and that time.
+    age: Option<(Duration, Instant)>,
     parent: Option<usize>,
     children: Vec<usize>,
 }
 
 impl Task {
+    pub(super) fn age(&self) -> Option<Duration> {
+        self.age.map(|(age, at)| age + at.elapsed())
+    }
+
     pub(super) fn children(&self) -> usize {
         self.children.len()
     }
 }
 
 impl Forest {
-    pub(super) fn new(mut listing: Vec<TaskInfo>) -> Self {
+    /// What the nodes have `recorded` was asked for at the time `asked`.
+    pub(super) fn new(
+        mut listing: Vec<TaskInfo>,
+        recorded: Vec<(String, Recorded)>,
+        asked: Instant,
+    ) -> Self {
         listing.sort_by(|a, b| (&a.node, a.id).cmp(&(&b.node, b.id)));
-        let unlinked =
-            |info| Task { info, position: 0, descendants: 0, parent: None, children: Vec::new() };
-        let tasks = listing.into_iter().map(unlinked).collect();
-        let mut forest = Self { tasks, roots: Vec::new() };
+        let unlinked = |info| {
+            let (age, parent, children) = Default::default();
+            Task { info, position: 0, descendants: 0, age, parent, children }
+        };
+        let mut tasks: Vec<_> = listing.into_iter().map(unlinked).collect();
+        let mut ended = Vec::new();
+        for (node, recorded) in recorded {
+            for (id, age) in recorded.ages {
+                find(&tasks, &node, id).inspect(|&at| tasks[at].age = Some((age, asked)));
+            }
+            let node = Arc::<str>::from(node);
+            ended.extend(recorded.ended.into_iter().rev().map(|task| (Arc::clone(&node), task)));
+        }
+        let ended = Arc::new(Ended::new(ended, asked));
+        let mut forest = Self { tasks, roots: Vec::new(), ended };
         forest.link();
         forest.count_descendants();
         forest
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<&Task> {
-        Some(&self.tasks[self.index(&key.node, key.id)?])
+        Some(&self.tasks[find(&self.tasks, &key.node, key.id)?])
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Task> {
@@ -89,15 +118,11 @@ impl Forest {
         indexes.take(self.tasks.len()).map(|index| &self.tasks[index]).collect()
     }
 
-    fn index(&self, node: &str, id: TaskId) -> Option<usize> {
-        self.tasks.binary_search_by(|task| (&*task.info.node, task.info.id).cmp(&(node, id))).ok()
-    }
-
     fn link(&mut self) {
         for index in 0..self.tasks.len() {
             let info = &self.tasks[index].info;
             let parent = info.parent_node.as_ref().zip(info.parent);
-            let parent = parent.and_then(|(node, id)| self.index(node, id));
+            let parent = parent.and_then(|(node, id)| find(&self.tasks, node, id));
             let siblings = parent.map_or(&mut self.roots, |at| &mut self.tasks[at].children);
             let position = siblings.len();
             siblings.push(index);
@@ -117,4 +142,8 @@ impl Forest {
             }
         }
     }
+}
+
+fn find(tasks: &[Task], node: &str, id: TaskId) -> Option<usize> {
+    tasks.binary_search_by(|task| (&*task.info.node, task.info.id).cmp(&(node, id))).ok()
 }

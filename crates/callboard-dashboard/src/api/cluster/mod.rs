@@ -1,12 +1,15 @@
-//! The routes about the whole cluster. Nothing is asked of it except on a request to one of them.
+//! The routes about the whole cluster. Its nodes are watched all the time, so that a death is seen.
+//! Its tasks and actors are listed only on a request.
 
 mod actors;
 mod cache;
 mod forest;
+mod history;
 mod nodes;
+mod roll;
 mod tasks;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 use axum::routing::{get, post};
@@ -16,27 +19,48 @@ use serde::Serialize;
 
 use self::cache::Cache;
 use self::forest::Forest;
+use self::history::Ended;
+use self::roll::Roll;
 use super::{Routes, text};
+use crate::kept::Kept;
 use crate::refusal::Refusal;
 
-struct Cluster {
+pub(crate) struct Cluster {
     node: Node,
     nodes: Cache<Vec<NodeInfo>>,
     actors: Cache<Vec<ActorInfo>>,
     tasks: Cache<Forest>,
+    histories: Kept<Ended>,
+    roll: Arc<Mutex<Roll>>,
+}
+
+impl Cluster {
+    /// Watches from the current runtime, until the result is dropped.
+    pub(crate) fn watch(node: Node) -> Arc<Self> {
+        let (nodes, actors, tasks) = (Cache::new(), Cache::new(), Cache::new());
+        let (histories, roll) = (Kept::new(), Arc::default());
+        let cluster = Arc::new(Self { node, nodes, actors, tasks, histories, roll });
+        tokio::spawn(nodes::watch(Arc::downgrade(&cluster)));
+        cluster
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.node.name()
+    }
 }
 
 type Watched = Extension<Arc<Cluster>>;
 
-pub(crate) fn routes(node: &Node) -> Routes {
-    let (nodes, actors, tasks) = (Cache::new(), Cache::new(), Cache::new());
+pub(super) fn routes(cluster: &Arc<Cluster>) -> Routes {
     Router::new()
         .route("/api/cluster/nodes", get(nodes::list))
         .route("/api/cluster/actors", get(actors::list))
+        .route("/api/cluster/history", get(history::list))
         .route("/api/cluster/tasks", get(tasks::list))
         .route("/api/cluster/tasks/{id}", get(tasks::show))
         .route("/api/cluster/tasks/{id}/cancel", post(tasks::cancel))
-        .route_layer(Extension(Arc::new(Cluster { node: node.clone(), nodes, actors, tasks })))
+        .route("/api/cluster/history/{id}", get(tasks::show_ended))
+        .route_layer(Extension(Arc::clone(cluster)))
 }
 
 /// A listing, or a reply that is made from one.

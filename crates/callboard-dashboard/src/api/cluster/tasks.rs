@@ -4,21 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::response::Response;
 use axum::{Extension, Json};
-use callboard_cluster::__private::listed_as;
+use callboard_cluster::__private::{list_recorded, listed_as};
 use callboard_cluster::TaskInfo;
-use callboard_core::__private::inspect::Inspector;
+use callboard_core::__private::inspect::Word;
 use callboard_core::{TaskId, TaskState};
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::cache::PATIENCE;
 use super::forest::{Forest, Key, Task};
-use super::{Cluster, Dated, Watched, silence};
+use super::{Cluster, Dated, Watched, history, silence};
+use crate::api::cancel::{self, How};
 use crate::api::paging::{Page, Window};
-use crate::api::task::{How, RELATIVES};
+use crate::api::task::RELATIVES;
 use crate::api::tasks::LIVE;
 use crate::api::text::{self, Search};
 use crate::api::{Params, Reply, Segment, Shared, parse_id};
@@ -28,11 +29,13 @@ use crate::refusal::Refusal;
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Cluster {
-    async fn forest(&self) -> Result<Dated<Arc<Forest>>, Refusal> {
+    pub(super) async fn forest(&self) -> Result<Dated<Arc<Forest>>, Refusal> {
         let node = self.node.clone();
         let fetch = async move {
-            let listing = node.list_tasks().await?;
-            Ok(spawn_blocking(|| Forest::new(listing)).await?)
+            let (other, asked) = (node.clone(), Instant::now());
+            let recorded = tokio::spawn(async move { list_recorded(&other).await });
+            let (listing, recorded) = (node.list_tasks().await?, recorded.await??);
+            Ok(spawn_blocking(move || Forest::new(listing, recorded, asked)).await?)
         };
         self.tasks.get(fetch).await
     }
@@ -54,7 +57,8 @@ fn not_listed(task: impl std::fmt::Display) -> Refusal {
 pub(super) struct TaskRow {
     id: String,
     name: String,
-    state: String,
+    state: &'static str,
+    age: Option<f64>,
     parent: Option<String>,
     node: String,
     runs_on: String,
@@ -71,7 +75,8 @@ impl TaskRow {
         Self {
             id: Key { id: *id, node: node.clone() }.to_string(),
             name: text::name(name),
-            state: text::variant(state),
+            state: state.word(),
+            age: task.age().map(|age| age.as_secs_f64()),
             parent: parent_node.clone().zip(*parent).map(|(node, id)| Key { id, node }.to_string()),
             node: node.clone(),
             runs_on: runs_on.clone(),
@@ -163,13 +168,24 @@ pub(super) async fn show(Extension(cluster): Watched, id: Segment) -> Reply<Date
     Ok(Json(Dated { value: Detail { task: TaskRow::new(task), ancestors }, stale }))
 }
 
+pub(super) async fn show_ended(
+    Extension(cluster): Watched,
+    id: Segment,
+) -> Reply<Dated<history::Row>> {
+    let key: Key = parse_id(&id?)?;
+    let Dated { value: forest, stale } = cluster.forest().await?;
+    let mut copies = [Arc::clone(&forest.ended)].into_iter().chain(cluster.histories.all());
+    let missing = || Refusal::not_found(format!("task {key} is not in its node's history"));
+    Ok(Json(Dated { value: copies.find_map(|it| it.find(&key)).ok_or_else(missing)?, stale }))
+}
+
 pub(super) async fn cancel(
     State(program): Shared,
     Extension(cluster): Watched,
     id: Segment,
     how: Params<How>,
-) -> Result<StatusCode, Refusal> {
-    let (key, How { recursive, reason }): (Key, _) = (parse_id(&id?)?, how?.0);
+) -> Result<Response, Refusal> {
+    let (key, how): (Key, _) = (parse_id(&id?)?, how?.0);
     let Ok(found) = timeout(CANCEL_PATIENCE, cluster.node.find_task(&key.node, key.id)).await
     else {
         return Err(silence(format!(
@@ -178,11 +194,7 @@ pub(super) async fn cancel(
         )));
     };
     let task = found?.ok_or_else(|| not_listed(&key))?;
-    let cancelled = program.run(move |program| {
-        program.change(move || Inspector::cancel(&task, recursive, reason));
-        Ok(())
-    });
-    cancelled.await?;
+    let reply = cancel::apply(program, task, how).await;
     cluster.tasks.expire();
-    Ok(StatusCode::NO_CONTENT)
+    reply
 }

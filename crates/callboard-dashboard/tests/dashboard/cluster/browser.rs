@@ -1,13 +1,16 @@
 //! The page.
 
-use super::support::{Cluster, ODD, block, live_tasks};
-use crate::support::{MARKUP, until};
+use callboard::dashboard::DashboardOptions;
+use callboard_cluster_tests::SHORT_LEASE;
+
+use super::support::{Cluster, EAST, ODD, live_tasks};
+use crate::support::{MARKUP, block, until};
 use crate::webdriver::Browser;
 
 #[test]
 #[ignore = "needs nats-server and Chromium"]
 fn a_local_call_is_followed_across_nodes_and_cancelled_and_markup_stays_text() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::with(DashboardOptions::new(), |node| node.lease(2 * SHORT_LEASE));
     let _request = cluster.chain();
     let browser = Browser::open(&cluster.program.dashboard.url());
     let shows_as_text = |selector| {
@@ -42,9 +45,30 @@ fn a_local_call_is_followed_across_nodes_and_cancelled_and_markup_stays_text() {
         live_tasks(&cluster.odd).is_empty() && !browser.text("#listing").contains("hop 3")
     });
     browser.sees("#listing", "hop 1");
+    browser.sees("#toast", "Cancelled hop 2");
+    browser.sees("#detail", "cancelled from the dashboard");
+    assert!(browser.text("#listing tr:nth-child(2) td:last-child").ends_with('s'));
+    browser.click("The cluster’s history");
+    browser.sees("#listing", "Outcome");
+    browser.click(EAST);
+    browser.sees("#listing tbody", "hop 2");
     assert_eq!(browser.evaluate("document.title"), "Callboard");
     // Chromium logs the 404 for a task that has ended.
     assert!(browser.errors().iter().all(|error| error["source"] == "network"));
+
+    // A frozen node takes no cancel, and then dies.
+    let gates = block(&cluster.east);
+    browser.click("Tasks");
+    browser.click("Children of request");
+    browser.click("hop 1");
+    browser.click("Cancel alone…");
+    browser.click("Cancel task");
+    browser.sees("#toast", "runs on. Its node has not reported its end");
+    browser.sees("#status", "1 node silent");
+    cluster.east.shutdown_background();
+    drop(gates);
+    browser.click("1 node died");
+    browser.sees("#nodes", "It stopped responding");
 
     let _gates = block(&cluster.program.runtime);
     browser.sees("main", "The cluster is slow to answer");

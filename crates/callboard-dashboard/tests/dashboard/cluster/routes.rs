@@ -8,9 +8,9 @@ use callboard::{ActorOptions, TaskState};
 use callboard_cluster_tests::SHORT_LEASE;
 use serde_json::{Value, json};
 
-use super::support::{Cluster, EAST, ODD, block, encode, live_tasks};
+use super::support::{Cluster, EAST, ODD, encode, live_tasks};
 use crate::http::request;
-use crate::support::{MARKUP, Program, column, until};
+use crate::support::{MARKUP, Program, block, column, until};
 
 const LISTINGS: [&str; 3] = ["cluster/nodes", "cluster/actors", "cluster/tasks"];
 
@@ -19,6 +19,7 @@ fn there_is_no_cluster_unless_one_is_given() {
     let program = Program::start();
     assert_eq!(program.get("status")["node"], Value::Null);
     assert_eq!(LISTINGS.map(|route| program.ask("GET", route).status), [404; 3]);
+    assert!(program.ask("GET", "cluster/nodes").body.contains("given no cluster"));
 }
 
 #[test]
@@ -108,7 +109,8 @@ fn a_recursive_cancel_crosses_nodes_with_its_reason() {
             && live_tasks(&cluster.east) == ["hop 1"]
     });
     assert_eq!(request.state(), TaskState::Running);
-    cluster.once("tasks", |page| page["items"][0]["descendants"] == 1);
+    let roots = cluster.once("tasks", |page| page["items"][0]["descendants"] == 1);
+    assert!(roots["items"][0]["age"].is_f64());
 }
 
 #[test]

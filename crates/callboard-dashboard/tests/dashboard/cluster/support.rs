@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 use std::future::pending;
-use std::sync::mpsc;
 
 use callboard::cluster::{Node, NodeOptions};
 use callboard::dashboard::DashboardOptions;
@@ -11,7 +10,7 @@ use callboard_cluster_tests::Server;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use crate::support::{MARKUP, PATIENCE, Program, WORKERS, runtime, until};
+use crate::support::{MARKUP, Program, runtime, until};
 
 /// The names of the other two nodes.
 pub(super) const EAST: &str = "East";
@@ -109,20 +108,6 @@ pub(super) fn live_tasks(node: &Runtime) -> Vec<String> {
     let mut names: Vec<_> = System::current().list_tasks().into_iter().map(|it| it.name).collect();
     names.sort();
     names
-}
-
-/// Blocks every worker of a node until the result is dropped. It keeps its lease meanwhile.
-pub(super) fn block(node: &Runtime) -> Vec<mpsc::Sender<()>> {
-    let block_one = |_| {
-        let ((gate, opened), (tell, blocked)) = (mpsc::channel(), mpsc::channel());
-        node.spawn(async move {
-            tell.send(()).unwrap();
-            _ = opened.recv();
-        });
-        blocked.recv_timeout(PATIENCE).unwrap();
-        gate
-    };
-    (0..WORKERS).map(block_one).collect()
 }
 
 pub(super) fn encode(text: &str) -> String {

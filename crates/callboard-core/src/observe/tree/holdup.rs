@@ -1,0 +1,75 @@
+//! The far end of a chain of waiting.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::lists::Index;
+use super::{Node, Tree};
+
+/// Something that tasks wait for, and that waits for no task outside itself.
+#[derive(Clone, Copy)]
+pub struct Holdup<'a> {
+    tree: &'a Tree,
+    vertices: &'a [Index],
+}
+
+/// What a [`Holdup`] is, and so what its [task](Holdup::task) is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HoldupKind {
+    /// One task.
+    Task,
+    /// Tasks that wait for nothing but each other. The task is the oldest of them.
+    Deadlock,
+    /// Something that is no task: an actor's start, another node, or ranks that no task is known to
+    /// hold. The task is the oldest that waits for it, and its [wait](Node::wait) says which.
+    Wait,
+}
+
+impl<'a> Holdup<'a> {
+    pub(super) fn new(tree: &'a Tree, vertices: &'a [Index]) -> Self {
+        Self { tree, vertices }
+    }
+
+    /// What it is.
+    pub fn kind(self) -> HoldupKind {
+        match *self.vertices {
+            [only] if only < self.tree.len() => HoldupKind::Task,
+            [_] => HoldupKind::Wait,
+            _ => HoldupKind::Deadlock,
+        }
+    }
+
+    /// The task that stands for it.
+    pub fn task(self) -> Node<'a> {
+        let Self { tree, vertices } = self;
+        let rows = vertices.iter().copied().filter(|&vertex| vertex < tree.len());
+        let oldest = rows.min_by_key(|&row| tree.row(row).seniority());
+        Node::new(tree, oldest.unwrap_or_else(|| tree.first_waiters[&(vertices[0] - tree.len())]))
+    }
+
+    /// How many tasks wait for it, directly or through others. Those of a deadlock count too.
+    pub fn holds_up(self) -> usize {
+        let total = self.tree.chains.total(self.vertices[0]).unwrap_or_default();
+        total - usize::from(self.kind() == HoldupKind::Task)
+    }
+
+    /// Of a deadlock, tasks of which each waits on the next, and the last on the first.
+    pub fn circle(self) -> Vec<Node<'a>> {
+        let (mut path, mut places) = (Vec::new(), HashMap::new());
+        let mut next = Some(self.task()).filter(|_| self.kind() == HoldupKind::Deadlock);
+        while let Some(task) = next {
+            if let Some(first) = places.insert(task.id(), path.len()) {
+                return path.split_off(first);
+            }
+            path.push(task);
+            next = task.waits_on().next();
+        }
+        path
+    }
+}
+
+impl fmt::Debug for Holdup<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Holdup").field(&self.kind()).field(&self.task()).finish()
+    }
+}
