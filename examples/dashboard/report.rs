@@ -12,8 +12,12 @@ const SENT: Key<()> = Key::new("send report");
 pub(crate) fn pipeline() -> Result<Pipeline, GraphError> {
     let stage = |name: &'static str, ranks, inputs: &[&Key<()>]| {
         let stage = inputs.iter().fold(Stage::builder(name).ranks(ranks), |it, &key| it.input(key));
-        stage.body(async |_| {
+        stage.body(async move |mut cx| {
             work(1000..7000).await;
+            if name == "add up" {
+                // The ranks that are early wait here, and the dashboard says for which.
+                cx.comm.all_reduce(1, |a, b| a + b).await?;
+            }
             Ok(())
         })
     };

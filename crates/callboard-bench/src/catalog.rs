@@ -7,6 +7,7 @@ use crate::contender::Contender::{self, CallboardMain, CallboardTask};
 use crate::stage::Stage;
 use crate::target::Target::{self, AtLeast, AtMost, Faster, Flat};
 use crate::workload::{Program, Unit, Workload};
+use crate::workloads::dashboard::Overview;
 use crate::workloads::tree::Shape;
 use crate::workloads::{
     agent, atomic, banking, builds, calls, chameneos, dashboard, fork_join, latency, memory,
@@ -53,6 +54,7 @@ pub(crate) fn all() -> Vec<Workload> {
         waiting,
         cancelling,
         sharing_cores,
+        watching,
         footprint,
         building,
     ];
@@ -241,6 +243,28 @@ fn sharing_cores() -> Vec<Workload> {
         scale("callers-64", "64 workers over 2: `callers`", each!(calls::many_callers))
             .stage(Stage::Crowded)
             .target(AtLeast(0.7)),
+    ]
+}
+
+fn watching() -> Vec<Workload> {
+    let ask = |name, about, program| {
+        Workload::new(name, about, program)
+            .unit(Unit::Milliseconds)
+            .only(&[Contender::Callboard])
+            .rounds(5)
+    };
+    vec![
+        ask("overview", "the dashboard's, of 10^6 idle tasks", |_, _| {
+            dashboard::overview(Overview::Idle).boxed()
+        })
+        .target(AtMost(500.0)),
+        ask("overview-queue", "the same, of 10^6 queued calls", |_, _| {
+            dashboard::overview(Overview::Queued).boxed()
+        })
+        .target(AtMost(500.0)),
+        ask("overview-stall", "the slowest call to that actor meanwhile", |_, _| {
+            dashboard::overview(Overview::Stall).boxed()
+        }),
     ]
 }
 

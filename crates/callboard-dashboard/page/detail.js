@@ -37,8 +37,11 @@ function alarms(task, status) {
   const remedy = task.actor
     ? h("button.danger", { onclick: () => killActor(task.actor) }, "Kill its actor…")
     : h("button.danger", { onclick: () => forceTask(task) }, "Force it…");
+  const [title, advice] = task.holdup?.kind === "deadlock"
+    ? ["It is in a deadlock", "Each waits on the next. Cancelling one of them ends that."]
+    : ["It is in a circle of waits", "The deadlock detector has let it stand, since one of them may also wait for something else."];
   return [
-    task.deadlocked && alarm("It is in a deadlock", h("p", {}, circle(task.holdup.circle)), h("p", {}, "Each waits on the next. Cancelling one of them ends that.")),
+    task.in_circle && alarm(title, h("p", {}, circle(task.holdup.circle)), h("p", {}, advice)),
     task.cancelled && task.wait !== "nothing" &&
       alarm("It was cancelled, and runs on", h("p", {}, whyItRunsOn(task.protection, task)), !status.read_only && remedy),
   ];
@@ -89,10 +92,10 @@ export function buttons(task) {
     h("button.danger", { onclick: () => cancelTask(task, true) }, "Cancel with subtree…"));
 }
 
-function relatives({ holdup, deadlocked, waits_on, ancestors, wait }) {
+function relatives({ holdup, in_circle, waits_on, ancestors, wait }) {
   const isDirect = holdup?.kind === "task" ? waits_on.total === 1 && waits_on.items[0].id === holdup.task.id : waits_on.total === 0;
   return [
-    holdup && !deadlocked && !isDirect && h("section", { key: "culprit", id: "culprit" },
+    holdup && !in_circle && !isDirect && h("section", { key: "culprit", id: "culprit" },
       h("h3", {}, "In the end, held up by"),
       h("p", {}, culprit(holdup)),
       holdup.circle && h("p", {}, circle(holdup.circle))),

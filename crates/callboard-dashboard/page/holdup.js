@@ -4,9 +4,12 @@ import { h } from "./dom.js";
 import { count } from "./format.js";
 import { actorLink, taskLink } from "./parts.js";
 
-export function culprit({ kind, task }) {
+export const culprit = (holdup) => [name(holdup), holdup.among_others && h("span.muted", {}, ", among others")];
+
+function name({ kind, task }) {
   if (kind === "task") return taskLink(task);
   if (kind === "deadlock") return [h("strong.problem", {}, "A deadlock"), " around ", taskLink(task)];
+  if (kind === "circle") return ["A circle of waits around ", taskLink(task)];
   if (task.wait === "group") return ["The wait for ", task.purpose];
   return [task.wait === "node" ? "The node of " : "The start of ", actorLink(task.actor)];
 }

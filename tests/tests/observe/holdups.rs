@@ -2,15 +2,34 @@
 
 use callboard::__private::inspect::{HoldupKind, Node, Tree, Wait};
 use callboard::collectives::{group, spawn_blocking_ranks, spawn_ranks};
-use callboard::{ActorOptions, System, cancel, spawn, spawn_task};
+use callboard::{ActorOptions, System, cancel, context, spawn, spawn_task};
 use callboard_tests::{
-    Gate, Runner, SECOND, apply, assert_mentions, both_schedulers, forever, paused, settle, until,
+    Gate, HOUR, Runner, SECOND, apply, assert_mentions, both_schedulers, forever, paused, settle,
+    until,
 };
 use futures::StreamExt;
 use futures::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use crate::support::{inspector, named};
+
+struct Laned;
+
+#[callboard::actor(max_concurrency = 1, group(other = 1))]
+impl Laned {
+    async fn work(&self) {
+        forever().await;
+    }
+
+    #[call(group = "other")]
+    async fn other(&self) {
+        forever().await;
+    }
+
+    async fn alone(&mut self) {
+        forever().await;
+    }
+}
 
 /// Each holdup's kind, its task's name and how many it holds up, the largest first.
 fn holdups(tree: &Tree) -> Vec<(HoldupKind, String, usize)> {
@@ -61,6 +80,21 @@ async fn a_task_is_held_up_by_the_worst_of_its_ends_and_not_the_oldest() {
 }
 
 #[apply(paused)]
+async fn in_a_long_queue_each_call_waits_on_those_that_are_in_its_own_way() {
+    let inspector = inspector();
+    let actor = spawn(Laned);
+    let running = [actor.work().id(), actor.other().id()];
+    let queue = || [(); 700].map(|()| actor.work().id());
+    let (early, _alone, late) = (queue(), actor.alone(), queue());
+    settle().await;
+    let tree = inspector.tree();
+    assert_eq!(tree.live(), 1403);
+    let waits_on = |id| tree.get(id).unwrap().waits_on().map(Node::id).collect::<Vec<_>>();
+    assert!(early.iter().all(|&id| waits_on(id) == running[..1]));
+    assert!(late.iter().all(|&id| waits_on(id) == running));
+}
+
+#[apply(paused)]
 async fn a_deadlock_is_one_holdup_and_those_behind_it_are_no_part_of_it() {
     let inspector = inspector();
     let actor = ActorOptions::new().max_concurrency(2).spawn(Runner).unwrap();
@@ -81,7 +115,7 @@ async fn a_deadlock_is_one_holdup_and_those_behind_it_are_no_part_of_it() {
         ["outer", "inner"]
     );
     let names = ["outer", "other", "inner", "behind"];
-    assert_eq!(names.map(|name| find(&tree, name).is_deadlocked()), [true, true, true, false]);
+    assert_eq!(names.map(|name| find(&tree, name).is_in_circle()), [true, true, true, false]);
 }
 
 #[apply(paused)]
@@ -93,6 +127,18 @@ async fn a_circle_that_a_running_call_will_open_is_no_deadlock() {
     actor.shared(async move { callee.shared(async {}).await });
     settle().await;
     assert_eq!(holdups(&inspector.tree()), [task("slow", 2)]);
+}
+
+#[apply(paused)]
+async fn a_circle_through_a_select_is_not_called_a_deadlock() {
+    let inspector = inspector();
+    named("parent").spawn(async {
+        let parent = context::current().unwrap();
+        spawn_task(timeout(HOUR, parent.ended())).await
+    });
+    sleep(5 * SECOND).await;
+    settle().await;
+    assert_eq!(holdups(&inspector.tree()), [(HoldupKind::Circle, "parent".to_owned(), 2)]);
 }
 
 #[apply(paused)]

@@ -1,12 +1,14 @@
-//! Round trips while somebody watches them in the dashboard.
+//! Round trips while somebody watches them in the dashboard, and its overview of very many tasks.
 
+use std::future::pending;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use callboard::dashboard::{Dashboard, DashboardOptions};
+use callboard::{TaskState, cancel, spawn, spawn_task};
 
 use super::calls;
 use crate::actors::{Callboard, Kameo};
@@ -39,6 +41,61 @@ pub(crate) async fn round_trip(contender: Contender, clock: Clock) -> f64 {
     drop(close);
     viewer.join().expect("the viewer got every reply");
     figure
+}
+
+const TASKS: usize = 1_000_000;
+
+struct Stuck;
+
+#[callboard::actor]
+impl Stuck {
+    async fn hang(&mut self) {
+        pending::<()>().await;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Overview {
+    /// The time of one over tasks that wait for nothing.
+    Idle,
+    /// The time of one over calls that are queued on one actor.
+    Queued,
+    /// The longest that it takes meanwhile to submit one more of those, and to cancel it.
+    Stall,
+}
+
+/// In milliseconds, for the first overview, which finds no snapshot to share.
+pub(crate) async fn overview(measured: Overview) -> f64 {
+    let dashboard = DashboardOptions::new().announce(false).start().expect("the dashboard starts");
+    let actor = spawn(Stuck);
+    let first = actor.hang();
+    let mut last = first.task_ref();
+    for _ in 1..TASKS {
+        last = match measured {
+            Overview::Idle => spawn_task(pending::<()>()).task_ref(),
+            Overview::Queued | Overview::Stall => actor.hang().task_ref(),
+        };
+    }
+    let started = if matches!(measured, Overview::Idle) { last } else { first.task_ref() };
+    while started.state() != TaskState::Running {
+        tokio::task::yield_now().await;
+    }
+
+    let viewer = thread::spawn(move || {
+        let began = Instant::now();
+        let reply = get(&dashboard, "overview").expect("the dashboard answers");
+        assert!(reply.contains(r#"{"tasks":100"#), "{reply}");
+        began.elapsed()
+    });
+    let mut longest = Duration::ZERO;
+    while !viewer.is_finished() {
+        let began = Instant::now();
+        cancel(&actor.hang(), true);
+        longest = longest.max(began.elapsed());
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    let time = viewer.join().expect("the viewer got its reply");
+    1e3 * if matches!(measured, Overview::Stall) { longest } else { time }.as_secs_f64()
 }
 
 fn get(dashboard: &Dashboard, route: &str) -> io::Result<String> {

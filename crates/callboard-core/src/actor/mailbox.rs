@@ -465,10 +465,6 @@ impl Mailbox {
     pub(crate) fn calls(&self) -> Vec<RawTask> {
         self.lock().calls().cloned().collect()
     }
-
-    pub(crate) fn visit_calls(&self, visit: impl FnMut(RawTask)) {
-        self.calls().into_iter().for_each(visit);
-    }
 }
 
 impl fmt::Debug for Mailbox {

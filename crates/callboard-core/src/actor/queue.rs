@@ -107,6 +107,15 @@ impl Queue {
         self.lines().flat_map(move |line| line.calls().take(most))
     }
 
+    /// See [`Line::calls_from`]. The lines are counted from zero, and past the last there is none.
+    pub(super) fn calls_from(
+        &self,
+        line: usize,
+        least: u64,
+    ) -> Option<impl Iterator<Item = (u64, &RawTask)>> {
+        Some(self.lines().nth(line)?.calls_from(least))
+    }
+
     fn lines(&self) -> impl Iterator<Item = &Line> {
         self.lanes.iter().chain([&self.alone])
     }

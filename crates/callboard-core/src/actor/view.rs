@@ -4,7 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::Mailbox;
 use crate::runtime::recorder::Crash;
+use crate::task::RawTask;
 use crate::types::{ActorId, ActorInfo, ActorLabel, ActorState};
+use crate::util::sharded::CHUNK;
 
 /// An actor at one moment. A pool is an actor that has the queue, and its members' slots.
 #[derive(Clone, Debug)]
@@ -95,6 +97,27 @@ fn view(actor: &Mailbox) -> ActorView {
         restarts: inner.life.restarts(),
         last_crash,
     }
+}
+
+/// Visits the accepted calls, line by line and then the running ones, so one that starts meanwhile may
+/// come twice. A long queue is copied a chunk at a time, and `visit` runs under no lock.
+pub(crate) fn visit_calls(actor: &Mailbox, mut visit: impl FnMut(RawTask)) {
+    let (mut chunk, most) = (Vec::new(), actor.lock().queue.len());
+    let (mut line, mut least, mut taken) = (0, 0, 0);
+    loop {
+        let inner = actor.lock();
+        let Some(calls) = inner.queue.calls_from(line, least).filter(|_| most > 0) else { break };
+        chunk.extend(calls.take(CHUNK).map(|(seq, call)| (seq, call.clone())));
+        drop(inner);
+        // With no bound, callers that outrun this would keep it here for ever.
+        (line, least, taken) = match chunk.get(CHUNK - 1) {
+            Some((last, _)) if taken < most => (line, last + 1, taken + CHUNK),
+            _ => (line + 1, 0, 0),
+        };
+        chunk.drain(..).for_each(|(_, call)| visit(call));
+    }
+    let running: Vec<_> = actor.lock().slots.calls().cloned().collect();
+    running.into_iter().for_each(visit);
 }
 
 pub(crate) fn info(actor: &Mailbox) -> ActorInfo {

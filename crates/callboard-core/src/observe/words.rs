@@ -56,6 +56,7 @@ words! {
     HoldupKind {
         Task: "task",
         Deadlock: "deadlock",
+        Circle: "circle",
         Wait: "wait",
     }
     Protection {

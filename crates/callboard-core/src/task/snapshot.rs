@@ -39,6 +39,11 @@ pub(crate) fn parent(task: &RawTask) -> Option<TaskRef> {
     tree::parent(task).filter(|parent| !background::is_sender(parent.raw()))
 }
 
+/// Whether the deadlock detector has ever suspected it.
+pub(crate) fn was_probed(task: &RawTask) -> bool {
+    task.load().is_probed()
+}
+
 pub(crate) fn error(task: &RawTask) -> Option<TaskError> {
     let state = task.load();
     (state.has_ended() && state.is_failing()).then(|| task.error())

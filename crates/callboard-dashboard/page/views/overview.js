@@ -43,18 +43,20 @@ function more({ total, items }) {
     isLong && h("button", { onclick: () => adjust({ limit: null }) }, "Show fewer"));
 }
 
+const unusual = (task) => task.state !== "running" && [" ", badge(task.state)];
+
 function holdups({ items }) {
   const row = (holdup) => {
     const { kind, task, holds_up, alike } = holdup;
-    const others = alike > 0 && h("a.action.small", { href: link({ view: "tasks", actor: (task.actor.pool ?? task.actor).id }) }, ` and ${count(alike)} more like it`);
-    const why = kind === "deadlock" ? "each other" : kind === "task" ? wait(task) : ["first awaited by ", taskLink(task)];
+    const others = alike > 0 && h("a.action.small", { href: link({ view: "tasks", actor: (task.actor.pool ?? task.actor).id }) }, ` and ${count(alike)} alike`);
+    const why = holdup.circle ? "each other" : kind === "task" ? wait(task) : ["first awaited by ", taskLink(task)];
     return taskRow(task,
-      proseCell(culprit(holdup), others), cell(badge(task.state)), cell(actorLink(task.actor)), proseCell(why),
+      proseCell(culprit(holdup), kind === "task" && unusual(task), others), cell(actorLink(task.actor)), proseCell(why),
       numberCell(h("strong", {}, plural(holds_up, "task"))),
       numberCell(h("span", { class: task.age > SUSPECT_SECONDS && "problem" }, duration(task.age))));
   };
   return h("div.steady", { id: "holdups" },
-    table(["Culprit", "State", "Actor", "Waits on", ">Holds up", ">Age"], items.map(row), "Nothing: no task is waiting for another."));
+    table(["Culprit", "Actor", "Waits on", ">Holds up", ">Age"], items.map(row), "Nothing: no task is waiting for another."));
 }
 
 const share = ([state, tasks]) =>
@@ -79,9 +81,9 @@ function chart(values, tone, format) {
 
 function oldest({ items }, whenEmpty) {
   const row = (task) => taskRow(task,
-    cell(taskLink(task)), cell(badge(task.state)), cell(actorLink(task.actor)), proseCell(wait(task)),
+    proseCell(taskLink(task), unusual(task)), cell(actorLink(task.actor)), proseCell(wait(task)),
     numberCell(task.holds_up ? plural(task.holds_up, "task") : "–"), numberCell(duration(task.age)));
-  return h("div.steady", {}, table(["Task", "State", "Actor", "Waits on", ">Holds up", ">Age"], items.map(row), whenEmpty));
+  return h("div.steady", {}, table(["Task", "Actor", "Waits on", ">Holds up", ">Age"], items.map(row), whenEmpty));
 }
 
 function deadlocks(page) {

@@ -17,13 +17,12 @@ use super::rows::{ActorName, TaskName, TaskRow, ago, oldest_first};
 const STANDING: Duration = Duration::from_secs(1);
 
 /// Whether it can be believed.
-pub(super) fn is_certain(holdup: &Holdup<'_>) -> bool {
-    holdup.kind() != HoldupKind::Deadlock
-        || holdup.circle().iter().all(|task| task.age().is_none_or(|age| age >= STANDING))
+fn is_certain(holdup: &Holdup<'_>) -> bool {
+    holdup.circle().iter().all(|task| task.age().is_none_or(|age| age >= STANDING))
 }
 
 #[derive(Serialize)]
-pub(super) struct HoldupRow {
+struct HoldupRow {
     kind: &'static str,
     task: TaskRow,
     holds_up: usize,
@@ -31,18 +30,29 @@ pub(super) struct HoldupRow {
 }
 
 impl HoldupRow {
-    pub(super) fn new(holdup: Holdup<'_>) -> Self {
+    fn new(holdup: Holdup<'_>) -> Self {
         Self {
             kind: holdup.kind().word(),
             task: TaskRow::new(holdup.task()),
             holds_up: holdup.holds_up(),
-            circle: (holdup.kind() == HoldupKind::Deadlock).then(|| circle(holdup)),
+            circle: matches!(holdup.kind(), HoldupKind::Deadlock | HoldupKind::Circle)
+                .then(|| circle(holdup)),
         }
     }
+}
 
-    /// What `task` is held up by in the end.
+/// What one task is held up by in the end.
+#[derive(Serialize)]
+pub(super) struct CulpritRow {
+    #[serde(flatten)]
+    holdup: HoldupRow,
+    among_others: bool,
+}
+
+impl CulpritRow {
     pub(super) fn of(task: Node<'_>) -> Option<Self> {
-        task.held_up_by().filter(is_certain).map(Self::new)
+        let holdup = HoldupRow::new(task.held_up_by().filter(is_certain)?);
+        Some(Self { holdup, among_others: task.has_several_holdups() })
     }
 }
 

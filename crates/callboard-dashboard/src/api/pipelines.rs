@@ -10,7 +10,7 @@ use callboard_pipeline::__private::{RunView, running};
 use callboard_pipeline::{StageReport, StageState};
 use serde::Serialize;
 
-use super::holdups::HoldupRow;
+use super::holdups::CulpritRow;
 use super::paging::{Page, Window};
 use super::{Params, Reply, Shared, text};
 
@@ -34,7 +34,7 @@ struct StageRow {
     elapsed: f64,
     error: Option<String>,
     task: Option<String>,
-    holdup: Option<HoldupRow>,
+    holdup: Option<CulpritRow>,
 }
 
 pub(super) async fn list(State(program): Shared, window: Params<Window>) -> Reply<Page<RunRow>> {
@@ -71,6 +71,6 @@ fn stage_row(stage: &StageReport, task: Option<TaskId>, tree: &Tree) -> StageRow
         elapsed: stage.elapsed.as_secs_f64(),
         error: stage.error.as_ref().map(|error| text::message(&error.to_string())),
         task: task.map(|task| task.to_string()),
-        holdup: task.and_then(|task| HoldupRow::of(tree.get(task)?)),
+        holdup: task.and_then(|task| CulpritRow::of(tree.get(task)?)),
     }
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use super::cancel::{self, How};
-use super::holdups::HoldupRow;
+use super::holdups::CulpritRow;
 use super::paging::{Page, Window};
 use super::rows::{EndedRow, TaskRow};
 use super::{Params, Reply, Segment, Shared, parse_id};
@@ -36,8 +36,8 @@ struct Live {
     shielded: bool,
     cancelled: bool,
     protection: Option<&'static str>,
-    deadlocked: bool,
-    holdup: Option<HoldupRow>,
+    in_circle: bool,
+    holdup: Option<CulpritRow>,
     ancestors: Page<TaskRow>,
     waits_on: Page<TaskRow>,
     held_up_by: Option<TaskRow>,
@@ -46,15 +46,16 @@ struct Live {
 impl Live {
     fn new(task: Node<'_>, now: Instant) -> Self {
         let ancestors: Vec<_> = successors(task.parent(), |task| task.parent()).collect();
-        let holdup = HoldupRow::of(task);
-        let end = task.held_up_by().filter(|it| it.kind() != HoldupKind::Deadlock);
+        let holdup = CulpritRow::of(task);
+        let end =
+            task.held_up_by().filter(|it| matches!(it.kind(), HoldupKind::Task | HoldupKind::Wait));
         Self {
             task: TaskRow::new(task),
             deadline_in: task.deadline().map(|at| at.saturating_duration_since(now).as_secs_f64()),
             shielded: task.is_shielded(),
             cancelled: task.was_cancelled(),
             protection: task.protection().map(Word::word),
-            deadlocked: holdup.is_some() && task.is_deadlocked(),
+            in_circle: holdup.is_some() && task.is_in_circle(),
             holdup,
             ancestors: RELATIVES.of(ancestors, TaskRow::new),
             waits_on: RELATIVES.of(task.waits_on(), TaskRow::new),
@@ -94,9 +95,14 @@ pub(super) async fn cancel(
 ) -> Result<Response, Refusal> {
     let (id, how) = (parse_id(&id?)?, how?.0);
     let task = Arc::clone(&program).run(move |program| {
-        // The snapshot knows ended ancestors, and the system knows tasks newer than the snapshot.
-        (program.snapshots.get(&program.inspector).get(id).and_then(Node::task_ref))
-            .or_else(|| program.system.find_task(id))
+        let find = || program.snapshots.get(&program.inspector).get(id).and_then(Node::task_ref);
+        // It may be newer than a snapshot that is being shared.
+        let find_anew = || {
+            program.snapshots.expire();
+            find()
+        };
+        find()
+            .or_else(find_anew)
             .ok_or_else(|| Refusal::not_found(format!("no live task has the id {id}")))
     });
     cancel::apply(program, task.await?, how).await

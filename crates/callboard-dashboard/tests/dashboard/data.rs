@@ -120,7 +120,7 @@ fn a_circle_that_nothing_breaks_is_shown_until_it_is_cancelled() {
     names.sort();
     assert_eq!(names, ["Db.call_myself", "Db.hang"]);
     let live = &program.get(&format!("tasks/{}", call.id()))["live"];
-    assert_eq!([&live["deadlocked"], &live["held_up_by"]], [&json!(true), &json!(null)]);
+    assert_eq!([&live["in_circle"], &live["held_up_by"]], [&json!(true), &json!(null)]);
 
     assert_eq!(program.post(&format!("tasks/{}/cancel?recursive=true", call.id())), 204);
     program.run(call).unwrap_err();

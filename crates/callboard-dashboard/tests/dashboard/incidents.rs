@@ -37,6 +37,7 @@ fn a_late_rank(browser: &Browser) {
     browser.sees(FIRST_HOLDUP, "train[5]");
     browser.click("Pipelines");
     browser.sees("main td:last-child", "train[5]");
+    assert!(!browser.text("main").contains("among others"));
     browser.click("Unfinished ranks of train");
     browser.sees("main", "8 tasks");
     browser.click("train[0]");
@@ -69,7 +70,7 @@ fn a_blocking_call_among_long_polls(browser: &Browser) {
     browser.sees(FIRST_HOLDUP, "60 tasks");
     browser.sees("main footer", "and 3 more");
     browser.click("Show more");
-    browser.sees("#holdups tr:nth-child(8)", "and 1 more like it");
+    browser.sees("#holdups tr:nth-child(8)", "and 1 alike");
 
     browser.visit(&format!("{}#actors?sort=queue", program.dashboard.url()));
     for (row, name, slots) in [

@@ -37,6 +37,13 @@ impl Line {
         self.front.iter().map(|(_, call)| call).chain(rest)
     }
 
+    /// The calls whose numbers are `least` or more, each after its number.
+    pub(super) fn calls_from(&self, least: u64) -> impl Iterator<Item = (u64, &RawTask)> {
+        let rest = self.rest.range(self.rest.partition_point(|&(seq, _)| seq < least)..);
+        let rest = rest.filter_map(|(seq, call)| Some((*seq, call.as_ref()?)));
+        self.front().filter(|&(seq, _)| seq >= least).into_iter().chain(rest)
+    }
+
     pub(super) fn into_calls(self) -> impl Iterator<Item = RawTask> {
         let rest = self.rest.into_iter().filter_map(|(_, call)| call);
         self.front.into_iter().map(|(_, call)| call).chain(rest)

@@ -6,13 +6,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::lists::{Index, Lists};
-use super::rows::Rows;
+use super::lists::{Index, Lists, index};
+use super::rows::{Row, Rows};
 use crate::actor::view::ActorView;
 use crate::observe::Wait;
 use crate::runtime::RuntimeContext;
 use crate::task::waits::foreign::{self, Foreign};
 use crate::task::waits::{self, Node, NodeKey, Waits};
+use crate::util::sharded::CHUNK;
 
 pub(super) struct Awaited {
     /// One that is empty stands for something that is no task, such as an actor's start.
@@ -36,8 +37,6 @@ struct Reader<'a> {
     waits: Waits,
     /// The node is kept, so that its address is not used again.
     shared: HashMap<(NodeKey, bool), (Index, Node)>,
-    /// The latest of those to be asked for.
-    last: Option<((NodeKey, bool), Index)>,
 }
 
 impl Awaited {
@@ -56,8 +55,7 @@ impl Awaited {
         }
         let list_of = vec![None; rows.all.len()];
         let awaited = Self { lists: Lists::new(), list_of, purposes: HashMap::new() };
-        let mut reader =
-            Reader { rows, awaited, waits: Waits::default(), shared: HashMap::new(), last: None };
+        let mut reader = Reader { rows, awaited, waits: Waits::default(), shared: HashMap::new() };
 
         let children = (0..).zip(&reader.rows.all).zip(parents);
         let mut parts: Vec<_> = children
@@ -134,24 +132,34 @@ impl Reader<'_> {
 
     /// The waits that are noted nowhere: those of calls that have not started, or run elsewhere.
     fn link_calls(&mut self, actors: &[ActorView]) {
-        let mut by_actor = HashMap::new();
-        for index in 0..super::lists::index(self.rows.all.len()) {
-            let row = &self.rows.all[index as usize];
-            let Some(actor) = row.actor else { continue };
-            let wait = match row.wait {
-                Wait::Worker | Wait::Unknown if actors[actor as usize].is_remote => Wait::Node,
-                Wait::Worker => Wait::Slot,
-                Wait::Actor => Wait::Actor,
-                _ => continue,
-            };
-            let list = waits::blocker(&row.task).map(|blocker| self.list_for(blocker, true));
-            let list = match list.filter(|&list| !self.awaited.lists.get(list).is_empty()) {
-                Some(list) => list,
-                None if wait == Wait::Slot => continue,
-                None => *by_actor.entry(actor).or_insert_with(|| self.awaited.lists.push([])),
-            };
-            self.link(index, wait, list);
+        let (mut by_actor, mut start) = (HashMap::new(), 0);
+        while let Some(row) = self.rows.all.get(start) {
+            let (place, rest) = (place_of(row, actors), &self.rows.all[start..]);
+            let alike = rest.iter().take(CHUNK).take_while(|it| place_of(it, actors) == place);
+            let run = index(start)..index(start + alike.count());
+            start = run.end as usize;
+            let Some((actor, wait, _)) = place else { continue };
+
+            // The rows are in the order of their line. So what holds up both ends of a long run holds
+            // up all between, and the mailbox need not be asked for each.
+            let ends = [run.start, run.end - 1];
+            let ends = (run.len() == CHUNK).then(|| ends.map(|row| self.blockers(row)));
+            let shared = ends.filter(|[first, last]| first == last).map(|[first, _]| first);
+            for row in run {
+                let list = match shared.unwrap_or_else(|| self.blockers(row)) {
+                    Some(list) => list,
+                    None if wait == Wait::Slot => continue,
+                    None => *by_actor.entry(actor).or_insert_with(|| self.awaited.lists.push([])),
+                };
+                self.link(row, wait, list);
+            }
         }
+    }
+
+    /// The tasks that keep a call from starting, if any do.
+    fn blockers(&mut self, row: Index) -> Option<Index> {
+        let list = self.list_for(waits::blocker(&self.rows.all[row as usize].task)?, true);
+        (!self.awaited.lists.get(list).is_empty()).then_some(list)
     }
 
     fn link(&mut self, row: Index, wait: Wait, list: Index) {
@@ -163,9 +171,7 @@ impl Reader<'_> {
     /// stands for what it waits for itself.
     fn list_for(&mut self, node: Node, past_queued: bool) -> Index {
         let key = (node.key(), past_queued);
-        let again = self.last.filter(|it| it.0 == key).map(|(_, list)| list);
-        if let Some(list) = again.or_else(|| Some(self.shared.get(&key)?.0)) {
-            self.last = Some((key, list));
+        if let Some(&(list, _)) = self.shared.get(&key) {
             return list;
         }
         let (mut rows, mut unvisited) = (Vec::new(), vec![node.clone()]);
@@ -196,4 +202,16 @@ impl Reader<'_> {
         rows.dedup();
         self.awaited.lists.push(rows)
     }
+}
+
+/// The actor, the wait and the lane of a call that waits on its actor.
+fn place_of(row: &Row, actors: &[ActorView]) -> Option<(Index, Wait, Option<usize>)> {
+    let actor = row.actor?;
+    let wait = match row.wait {
+        Wait::Worker | Wait::Unknown if actors[actor as usize].is_remote => Wait::Node,
+        Wait::Worker => Wait::Slot,
+        Wait::Actor => Wait::Actor,
+        _ => return None,
+    };
+    Some((actor, wait, row.task.body().method()?.lane))
 }

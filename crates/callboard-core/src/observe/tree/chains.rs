@@ -20,6 +20,8 @@ pub(super) struct Chains {
     totals: Vec<Index>,
     /// Of the ends that it leads to, the one with the highest total, and then the oldest.
     ends: Vec<Index>,
+    /// Whether it leads to other ends too.
+    has_several: Vec<bool>,
 }
 
 impl Chains {
@@ -38,16 +40,19 @@ impl Chains {
 
         let rank = |end: Index| (totals[end as usize], age(members.get(end)[0]));
         let mut ends: Vec<_> = (0..members.len()).collect();
+        let mut has_several = vec![false; ends.len()];
         for component in (0..members.len()).rev() {
-            let end = ends[component as usize];
+            let (end, is_one_of_several) =
+                (ends[component as usize], has_several[component as usize]);
             for &waiter in waiters.get(component) {
                 let best = &mut ends[waiter as usize];
+                has_several[waiter as usize] |= is_one_of_several || ![waiter, end].contains(best);
                 if *best == waiter || rank(end) > rank(*best) {
                     *best = end;
                 }
             }
         }
-        Self { components, members, totals, ends }
+        Self { components, members, totals, ends, has_several }
     }
 
     /// How many tasks are in `vertex`'s component or behind it, unless it has no edges.
@@ -58,6 +63,10 @@ impl Chains {
     /// The vertices of the end that `vertex` is held up by, or is a part of.
     pub(super) fn end_of(&self, vertex: Index) -> Option<&[Index]> {
         Some(self.members.get(self.ends[self.component(vertex)? as usize]))
+    }
+
+    pub(super) fn has_several_ends(&self, vertex: Index) -> bool {
+        self.component(vertex).is_some_and(|it| self.has_several[it as usize])
     }
 
     /// Whether `vertex` is part of an end.
@@ -200,8 +209,6 @@ impl Search<'_> {
 mod tests {
     use super::*;
 
-    const VERTICES: u32 = 4;
-
     /// The vertices from which `goal` can be reached, itself included.
     fn behind(edges: &[(Index, Index)], goal: Index) -> Vec<Index> {
         let mut found = vec![goal];
@@ -230,6 +237,8 @@ mod tests {
             let end = chains.end_of(vertex).unwrap()[0];
             let ends = (0..vertices).filter(|&it| is_end(it) && reaches(vertex, it));
             assert!(is_end(end) && reaches(vertex, end), "{vertex} in {edges:?}");
+            let has_several = ends.clone().any(|other| !reaches(end, other));
+            assert_eq!(chains.has_several_ends(vertex), has_several, "{vertex} in {edges:?}");
             assert_eq!(ends.map(total).max(), Some(total(end)), "{vertex} in {edges:?}");
         }
     }
@@ -245,7 +254,7 @@ mod tests {
 
     #[test]
     fn every_small_graph_agrees_with_a_plain_search() {
-        check_every_subset(VERTICES, |(from, to)| from != to);
-        check_every_subset(VERTICES + 1, |(from, to)| from > to);
+        check_every_subset(4, |(from, to)| from != to);
+        check_every_subset(5, |(from, to)| from > to);
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::lists::Index;
 use super::{Node, Tree};
+use crate::task::snapshot::was_probed;
 
 /// Something that tasks wait for, and that waits for no task outside itself.
 #[derive(Clone, Copy)]
@@ -20,6 +21,8 @@ pub enum HoldupKind {
     Task,
     /// Tasks that wait for nothing but each other. The task is the oldest of them.
     Deadlock,
+    /// Likewise, but the deadlock detector has examined them and let them be. One may be in a `select!`.
+    Circle,
     /// Something that is no task: an actor's start, another node, or ranks that no task is known to
     /// hold. The task is the oldest that waits for it, and its [wait](Node::wait) says which.
     Wait,
@@ -35,6 +38,7 @@ impl<'a> Holdup<'a> {
         match *self.vertices {
             [only] if only < self.tree.len() => HoldupKind::Task,
             [_] => HoldupKind::Wait,
+            _ if self.rows().any(|row| was_probed(&self.tree.row(row).task)) => HoldupKind::Circle,
             _ => HoldupKind::Deadlock,
         }
     }
@@ -42,21 +46,20 @@ impl<'a> Holdup<'a> {
     /// The task that stands for it.
     pub fn task(self) -> Node<'a> {
         let Self { tree, vertices } = self;
-        let rows = vertices.iter().copied().filter(|&vertex| vertex < tree.len());
-        let oldest = rows.min_by_key(|&row| tree.row(row).seniority());
+        let oldest = self.rows().min_by_key(|&row| tree.row(row).seniority());
         Node::new(tree, oldest.unwrap_or_else(|| tree.first_waiters[&(vertices[0] - tree.len())]))
     }
 
-    /// How many tasks wait for it, directly or through others. Those of a deadlock count too.
+    /// How many tasks wait for it, directly or through others. Those of a circle count too.
     pub fn holds_up(self) -> usize {
         let total = self.tree.chains.total(self.vertices[0]).unwrap_or_default();
         total - usize::from(self.kind() == HoldupKind::Task)
     }
 
-    /// Of a deadlock, tasks of which each waits on the next, and the last on the first.
+    /// Tasks of it of which each waits on the next, and the last on the first, if it has any.
     pub fn circle(self) -> Vec<Node<'a>> {
         let (mut path, mut places) = (Vec::new(), HashMap::new());
-        let mut next = Some(self.task()).filter(|_| self.kind() == HoldupKind::Deadlock);
+        let mut next = Some(self.task()).filter(|_| self.vertices.len() > 1);
         while let Some(task) = next {
             if let Some(first) = places.insert(task.id(), path.len()) {
                 return path.split_off(first);
@@ -65,6 +68,10 @@ impl<'a> Holdup<'a> {
             next = task.waits_on().next();
         }
         path
+    }
+
+    fn rows(self) -> impl Iterator<Item = Index> {
+        self.vertices.iter().copied().filter(move |&vertex| vertex < self.tree.len())
     }
 }
 

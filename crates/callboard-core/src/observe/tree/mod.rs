@@ -80,7 +80,7 @@ impl Tree {
 
     /// All that tasks wait for in the end, in no order.
     pub fn holdups(&self) -> impl Iterator<Item = Holdup<'_>> {
-        self.chains.ends().map(|end| Holdup::new(self, end))
+        self.chains.ends().map(|end| Holdup::new(self, end)).filter(|it| it.holds_up() > 0)
     }
 
     pub(super) fn read(inspector: &Inspector) -> Self {
@@ -101,8 +101,14 @@ impl Tree {
             let first = first_waiters.entry(list).or_insert(waiter);
             *first = std::cmp::min_by_key(*first, waiter, |&it| row(it).seniority());
         }
-        let edges = waits.map(|(row, list)| (row, len + list));
-        let edges = edges.chain(awaited.lists.pairs().map(|(list, row)| (len + list, row)));
+        // A list of one row needs no vertex, unless that row waits for itself.
+        let vertex = |list| match *awaited.lists.get(list) {
+            [only] if awaited.list_of[only as usize] != Some(list) => only,
+            _ => len + list,
+        };
+        let members = awaited.lists.pairs().map(|(list, row)| (vertex(list), row));
+        let edges = waits.map(|(row, list)| (row, vertex(list)));
+        let edges = edges.chain(members.filter(|&(list, _)| list >= len));
         let age = |vertex: Index| rows.all.get(vertex as usize).map_or(0, |row| row.age.0);
         let chains = Chains::new(((len + awaited.lists.len()) as usize, len), edges, age);
 

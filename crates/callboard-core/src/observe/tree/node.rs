@@ -146,8 +146,13 @@ impl<'a> Node<'a> {
         Some(Holdup::new(self.tree, self.tree.chains.end_of(self.index)?))
     }
 
-    /// Whether it is one of the tasks of a deadlock, and not merely behind one.
-    pub fn is_deadlocked(self) -> bool {
+    /// Whether its waiting ends in several places.
+    pub fn has_several_holdups(self) -> bool {
+        self.tree.chains.has_several_ends(self.index)
+    }
+
+    /// Whether it is one of the tasks of its holdup's circle, and not merely behind that.
+    pub fn is_in_circle(self) -> bool {
         self.list().is_some() && self.tree.chains.is_end(self.index)
     }
 

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::lists::{Index, index};
 use crate::actor::Mailbox;
+use crate::actor::view::visit_calls;
 use crate::observe::Wait;
 use crate::runtime::RuntimeContext;
 use crate::task::snapshot::{self, TaskSnapshot};
@@ -82,7 +83,7 @@ impl Rows {
         };
         Spawns::visit(runtime, |task| add(task, None));
         for (actor, mailbox) in (0..).zip(actors) {
-            mailbox.visit_calls(|call| add(call, Some(actor)));
+            visit_calls(mailbox, |call| add(call, Some(actor)));
         }
         rows.sort();
         let parents = rows.find_parents(actors);

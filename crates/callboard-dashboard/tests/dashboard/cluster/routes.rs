@@ -43,7 +43,7 @@ fn nodes_and_actors_are_listed() {
     let page = cluster.once("actors?limit=1", |page| page["total"] == 3);
     assert_eq!(column(&page, "state").len(), 1);
 
-    let nodes = cluster.once("nodes", |page| page["silent"] == 0);
+    let nodes = cluster.once("nodes", |it| it["silent"] == 0 && it["items"][1]["actors"] == 1);
     assert_eq!(column(&nodes, "name"), ["main", EAST, ODD]);
     let one = |item| json!({ "total": 1, "offset": 0, "items": [item] });
     let east = json!({
