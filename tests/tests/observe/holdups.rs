@@ -264,7 +264,7 @@ async fn ranks_that_wait_for_each_other_are_shown_and_not_failed() {
     let inspector = inspector();
     let ranks = spawn_task(spawn_ranks(2, async |mut comm| match comm.rank() {
         0 => Ok(comm.barrier().await?),
-        _ => Ok(comm.recv().await?.1),
+        _ => Ok(comm.recv::<()>().await.map(drop)?),
     }));
     sleep(60 * SECOND).await;
     assert_eq!(holdups(&inspector.tree()), [(HoldupKind::Deadlock, "rank[0]".to_owned(), 4)]);

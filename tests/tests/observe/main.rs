@@ -8,6 +8,7 @@ mod history;
 mod holdups;
 mod inspector;
 mod metrics;
+mod otel;
 mod support;
 mod trace;
 mod tree;

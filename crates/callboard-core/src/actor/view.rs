@@ -102,19 +102,19 @@ fn view(actor: &Mailbox) -> ActorView {
 /// Visits the accepted calls, line by line and then the running ones, so one that starts meanwhile may
 /// come twice. A long queue is copied a chunk at a time, and `visit` runs under no lock.
 pub(crate) fn visit_calls(actor: &Mailbox, mut visit: impl FnMut(RawTask)) {
-    let (mut chunk, most) = (Vec::new(), actor.lock().queue.len());
-    let (mut line, mut least, mut taken) = (0, 0, 0);
-    loop {
-        let inner = actor.lock();
-        let Some(calls) = inner.queue.calls_from(line, least).filter(|_| most > 0) else { break };
-        chunk.extend(calls.take(CHUNK).map(|(seq, call)| (seq, call.clone())));
-        drop(inner);
+    let inner = actor.lock();
+    let (fronts, queued): (Vec<_>, _) = (inner.queue.front_places().collect(), inner.queue.len());
+    drop(inner);
+    let mut chunk = Vec::new();
+    for mut place in fronts {
         // With no bound, callers that outrun this would keep it here for ever.
-        (line, least, taken) = match chunk.get(CHUNK - 1) {
-            Some((last, _)) if taken < most => (line, last + 1, taken + CHUNK),
-            _ => (line + 1, 0, 0),
-        };
-        chunk.drain(..).for_each(|(_, call)| visit(call));
+        for _ in 0..queued.div_ceil(CHUNK) {
+            let copy = |(seq, call): (u64, &RawTask)| (seq, call.clone());
+            chunk.extend(actor.lock().queue.calls_from(place).take(CHUNK).map(copy));
+            let Some(&(last, _)) = chunk.last() else { break };
+            place.seq = last + 1;
+            chunk.drain(..).for_each(|(_, call)| visit(call));
+        }
     }
     let running: Vec<_> = actor.lock().slots.calls().cloned().collect();
     running.into_iter().for_each(visit);
