@@ -59,7 +59,11 @@ export function pager({ total, offset, items }, turnTo, size = PAGE) {
 }
 
 export function footer(page, size) {
-  const buttons = pager(page, (offset) => adjust({ offset }), size);
+  const turnTo = (offset) => {
+    adjust({ offset });
+    scrollTo(0, 0);
+  };
+  const buttons = pager(page, turnTo, size);
   return buttons && h("footer", {}, buttons);
 }
 

@@ -1,14 +1,19 @@
 //! Where chains of waiting end, and how much is behind each end.
 
+use std::rc::Rc;
+
 use callboard::__private::inspect::{HoldupKind, Node, Tree, Wait};
 use callboard::collectives::{group, spawn_blocking_ranks, spawn_ranks};
-use callboard::{ActorOptions, System, cancel, context, spawn, spawn_task};
+use callboard::{
+    ActorOptions, Priority, System, TaskOptions, cancel, context, spawn, spawn_local, spawn_task,
+};
 use callboard_tests::{
     Gate, HOUR, Runner, SECOND, apply, assert_mentions, both_schedulers, forever, paused, settle,
     until,
 };
 use futures::StreamExt;
 use futures::future::join_all;
+use tokio::task::LocalSet;
 use tokio::time::{sleep, timeout};
 
 use crate::support::{inspector, named};
@@ -27,6 +32,16 @@ impl Laned {
     }
 
     async fn alone(&mut self) {
+        forever().await;
+    }
+}
+
+struct Unsent(Rc<()>);
+
+#[callboard::actor(local, interruptible)]
+impl Unsent {
+    async fn hang(&mut self) {
+        let _held = Rc::clone(&self.0);
         forever().await;
     }
 }
@@ -92,6 +107,23 @@ async fn in_a_long_queue_each_call_waits_on_those_that_are_in_its_own_way() {
     let waits_on = |id| tree.get(id).unwrap().waits_on().map(Node::id).collect::<Vec<_>>();
     assert!(early.iter().all(|&id| waits_on(id) == running[..1]));
     assert!(late.iter().all(|&id| waits_on(id) == running));
+}
+
+#[apply(paused)]
+async fn a_local_actor_shows_like_any_other_and_so_do_calls_of_each_priority() {
+    let inspector = inspector();
+    let local = LocalSet::new();
+    let shown = local.run_until(async {
+        let actor = spawn_local(Unsent(Rc::new(())));
+        actor.with(named("stuck")).hang();
+        settle().await;
+        for priority in [Priority::Low, Priority::Normal, Priority::High] {
+            actor.with(TaskOptions::new().priority(priority)).hang();
+        }
+        settle().await;
+        (holdups(&inspector.tree()), inspector.actors()[0].is_full)
+    });
+    assert_eq!(shown.await, (vec![task("stuck", 3)], true));
 }
 
 #[apply(paused)]

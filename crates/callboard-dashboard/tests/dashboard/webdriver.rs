@@ -124,6 +124,12 @@ impl Browser {
         let path = format!("//*[self::a or self::button][.='{text}' or @aria-label='{text}']");
         until(&format!("{text:?} can be clicked"), || {
             let found = self.command("element", &json!({ "using": "xpath", "value": path }));
+            // The driver's own scrolling would leave it under the page's header.
+            let script = "arguments[0].scrollIntoView({ block: 'nearest' })";
+            let scroll = |it: &Value| {
+                self.command("execute/sync", &json!({ "script": script, "args": [it] }))
+            };
+            let found = found.inspect(|found| drop(scroll(found)));
             let id = found.map(|found| found[ELEMENT].as_str().unwrap().to_owned());
             id.and_then(|id| self.command(&format!("element/{id}/click"), &json!({}))).is_ok()
         });
@@ -132,7 +138,8 @@ impl Browser {
 
     pub(crate) fn point_at(&self, selector: &str) {
         let origin = self.evaluate(&format!("document.querySelector({selector:?})"));
-        let motion = json!({ "type": "pointerMove", "origin": origin, "x": 0, "y": 0 });
+        let motion =
+            json!({ "type": "pointerMove", "origin": origin, "x": 0, "y": 0, "duration": 0 });
         let mouse = json!({ "type": "pointer", "id": "mouse", "actions": [motion] });
         self.command("actions", &json!({ "actions": [mouse] })).unwrap();
     }
