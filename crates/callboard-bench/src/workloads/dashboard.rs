@@ -3,6 +3,8 @@
 use std::future::pending;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -69,15 +71,20 @@ pub(crate) async fn overview(measured: Overview) -> f64 {
     let dashboard = DashboardOptions::new().announce(false).start().expect("the dashboard starts");
     let actor = spawn(Stuck);
     let first = actor.hang();
-    let mut last = first.task_ref();
+    let unstarted = Arc::new(AtomicUsize::new(0));
     for _ in 1..TASKS {
-        last = match measured {
-            Overview::Idle => spawn_task(pending::<()>()).task_ref(),
-            Overview::Queued | Overview::Stall => actor.hang().task_ref(),
-        };
+        if matches!(measured, Overview::Idle) {
+            let unstarted = Arc::clone(&unstarted);
+            unstarted.fetch_add(1, Relaxed);
+            spawn_task(async move {
+                unstarted.fetch_sub(1, Relaxed);
+                pending::<()>().await;
+            });
+        } else {
+            actor.hang();
+        }
     }
-    let started = if matches!(measured, Overview::Idle) { last } else { first.task_ref() };
-    while started.state() != TaskState::Running {
+    while first.state() != TaskState::Running || unstarted.load(Relaxed) > 0 {
         tokio::task::yield_now().await;
     }
 
