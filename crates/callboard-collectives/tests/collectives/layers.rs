@@ -35,7 +35,9 @@ const ORDER: &[&str] = &[
     "message",
     "incoming",
     // Groups that span processes.
+    "remote::type_name",
     "remote::frame",
+    "remote::reductions",
     "remote::relayed_group",
     "remote::relay",
     "remote::link",
