@@ -48,11 +48,12 @@ impl fmt::Display for ShutdownReport {
     }
 }
 
-pub(super) async fn run(system: System, grace: Duration) -> ShutdownReport {
+/// Accepted work has `grace`, and the rest ends within `more` after that.
+pub(super) async fn run(system: System, grace: Duration, more: Duration) -> ShutdownReport {
     system.0.close();
     let runtime = system.0.handle().clone();
     // If the runtime is dropped first, it has ended everything itself.
-    runtime.spawn(Shutdown::new(system).run(grace)).await.unwrap_or_default()
+    runtime.spawn(Shutdown::new(system).run(grace, more)).await.unwrap_or_default()
 }
 
 struct Shutdown {
@@ -75,9 +76,9 @@ impl Shutdown {
         Self { system, spared_tasks, spared_actors, cancelled: Vec::new() }
     }
 
-    async fn run(mut self, grace: Duration) -> ShutdownReport {
+    async fn run(mut self, grace: Duration, more: Duration) -> ShutdownReport {
         let grace = grace.min(LONGEST);
-        let deadline = Instant::now() + 2 * grace;
+        let deadline = Instant::now() + grace + more.min(LONGEST);
         if timeout(grace, self.wait_for_work()).await.is_err() {
             self.cancel_round(self.live());
         }

@@ -13,6 +13,9 @@ use super::values::Values;
 use crate::types::Priority;
 use crate::util::fits_a_timer;
 
+#[cfg(feature = "wire")]
+mod remote;
+
 /// Options for a task, or through [`ActorRef::with`](crate::ActorRef::with), for actor calls.
 ///
 /// ```
@@ -168,11 +171,6 @@ impl TaskOptions {
         self.name.as_deref()
     }
 
-    #[cfg(feature = "wire")]
-    pub(crate) fn gated(gate: Arc<dyn super::remote::Gate>) -> Self {
-        Self { gate: Some(gate), ..Self::new() }
-    }
-
     /// These options, with what they leave unset taken from `earlier`.
     pub(crate) fn or(mut self, earlier: &Self) -> Self {
         self.tokens.extend_from_slice(&earlier.tokens);
@@ -207,7 +205,8 @@ impl TaskOptions {
         }
         #[cfg(feature = "wire")]
         if let Some(gate) = &self.gate {
-            links.make_extras().gate = Some(gate.clone());
+            let extras = links.make_extras();
+            (extras.gate, extras.retries) = (Some(gate.clone()), gate.earlier_retries());
             return gate.inherited_deadline().is_some();
         }
         false

@@ -184,6 +184,8 @@ impl Job {
     }
 
     fn list(task: RawTask, options: Option<&TaskOptions>) -> Self {
+        #[cfg(feature = "wire")]
+        super::remote::inherit_gate(&task);
         announce(&task, options, None);
         limits::set_timer(&task);
         let runtime = task.body().runtime().expect("a job has a runtime");
@@ -207,6 +209,12 @@ impl Job {
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        #[cfg(feature = "wire")]
+        if let Some(gate) = super::remote::gate_of(&self.task)
+            && super::remote::holds_back(&*gate, &self.task, true, cx)
+        {
+            return Poll::Pending;
+        }
         loop {
             match self.step(cx) {
                 Step::Pending => return Poll::Pending,

@@ -74,6 +74,11 @@ impl Trace {
         self.depth < if self.first.strong_count() > 0 { DEEPEST } else { DEEPEST_ORPHAN }
     }
 
+    #[cfg(feature = "wire")]
+    pub(super) fn span(&self) -> Span {
+        self.span.clone()
+    }
+
     pub(super) fn enter(&self) -> EnteredSpan {
         self.span.clone().entered()
     }

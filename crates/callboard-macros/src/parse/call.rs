@@ -243,11 +243,9 @@ impl Call {
 
     fn check_remote(&self) -> Result<()> {
         const GENERIC: &str = "another node could not tell which type is meant: \
-                               write the type out, or remove `remote`";
-        if let Some(stream) = self.options.stream {
-            let message = "a stream cannot cross nodes: return a page of items from each call, \
-                           or take a reference to an actor that receives them";
-            return Err(Error::new(stream, message));
+                               write the type out, or mark the method `#[call(local)]`";
+        if self.options.local.is_some() {
+            return Ok(());
         }
         if let Some(parameter) = self.generics.params.first() {
             return Err(Error::new_spanned(parameter, GENERIC));

@@ -6,7 +6,7 @@ use syn::{Attribute, Error, Ident, LitStr, Meta, Result, Token};
 
 use super::settings::set_once;
 
-const CHOICES: &str = "`atomic`, `blocking`, `cooperative`, `interruptible`, `shielded`, \
+const CHOICES: &str = "`atomic`, `blocking`, `cooperative`, `interruptible`, `local`, `shielded`, \
                        `retry`, `snapshot`, `stream`, `priority = high` or `group = \"name\"`";
 
 /// Each flag that is set holds the place where it was written.
@@ -16,6 +16,7 @@ pub(crate) struct Options {
     pub(crate) blocking: Option<Span>,
     pub(crate) cooperative: Option<Span>,
     pub(crate) interruptible: Option<Span>,
+    pub(crate) local: Option<Span>,
     pub(crate) shielded: Option<Span>,
     pub(crate) retry: Option<Span>,
     pub(crate) snapshot: Option<Span>,
@@ -42,6 +43,7 @@ impl Options {
                 "blocking" => &mut self.blocking,
                 "cooperative" => &mut self.cooperative,
                 "interruptible" => &mut self.interruptible,
+                "local" => &mut self.local,
                 "shielded" => &mut self.shielded,
                 "retry" => &mut self.retry,
                 "snapshot" => &mut self.snapshot,

@@ -6,7 +6,7 @@ use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
 use syn::parse::{ParseBuffer, Parser};
 use syn::spanned::Spanned;
-use syn::{Error, Expr, ExprLit, Ident, Lit, Path, Result, Token, token};
+use syn::{Error, Expr, ExprLit, Ident, Lit, LitStr, Path, Result, Token, token};
 
 use super::Mistakes;
 use crate::manifest;
@@ -20,6 +20,8 @@ pub(crate) struct Settings {
     pub(crate) groups: Vec<Group>,
     /// Where `remote` was written, if it was.
     pub(crate) remote: Option<Span>,
+    /// What nodes know the type by.
+    pub(crate) name: Option<LitStr>,
     /// Likewise, `local`.
     pub(crate) local: Option<Span>,
     /// Likewise, `extend`.
@@ -41,7 +43,7 @@ impl Settings {
     pub(crate) fn parse(arguments: TokenStream, mistakes: &mut Mistakes) -> Self {
         let (mut krate, mut max_concurrency, mut groups) = (None, None, Vec::new());
         let (mut remote, mut local, mut extend) = (None, None, None);
-        let (mut implements, mut interruptible) = (None, None);
+        let (mut implements, mut interruptible, mut name) = (None, None, None);
         let parser = syn::meta::parser(|meta| {
             if meta.path.is_ident("max_concurrency") {
                 set_once(&mut max_concurrency, limit(&meta, "max_concurrency")?, &meta)
@@ -49,6 +51,9 @@ impl Settings {
                 parse_groups(&meta, &mut groups)
             } else if meta.path.is_ident("remote") {
                 set_once(&mut remote, meta.path.span(), &meta)
+            } else if meta.path.is_ident("name") {
+                let text = meta.value().and_then(ParseBuffer::parse::<LitStr>);
+                set_once(&mut name, text.map_err(|_| meta.error("write `name = \"Type\"`"))?, &meta)
             } else if meta.path.is_ident("local") {
                 set_once(&mut local, meta.path.span(), &meta)
             } else if meta.path.is_ident("extend") {
@@ -64,12 +69,19 @@ impl Settings {
             } else {
                 Err(meta.error(
                     "unknown setting: write `max_concurrency = 8`, `group(name = 8)`, `interruptible`, \
-                     `local`, `remote`, `extend`, `implements = MyTrait` or `crate = path`, \
+                     `local`, `remote`, `name = \"Type\"`, `extend`, `implements = MyTrait` or `crate = path`, \
                      and give the others to `ActorOptions`",
                 ))
             }
         });
         let complete = mistakes.note(parser.parse2(arguments)).is_some();
+        if let Some(name) =
+            name.as_ref().filter(|_| complete && (remote.is_none() || extend.is_some()))
+        {
+            let message = "only other nodes use this name: \
+                           write it beside `remote` on the actor's primary block, or remove it";
+            mistakes.0.push(Error::new(name.span(), message));
+        }
         if let Some(local) = local.filter(|_| remote.take().is_some()) {
             let message = "a node builds a remote actor on any thread: remove `local` or `remote`";
             mistakes.0.push(Error::new(local, message));
@@ -79,6 +91,7 @@ impl Settings {
             max_concurrency,
             groups,
             remote,
+            name,
             local,
             extend,
             implements,

@@ -192,7 +192,13 @@ impl Sent {
 
     /// Its options as of now.
     pub fn terms(&self) -> Terms {
-        self.away.terms(self.body().detached)
+        let RemoteCall { ticket, method, detached, .. } = self.body();
+        self.away.terms(*detached, ticket.place(method).priority)
+    }
+
+    /// The call as a task.
+    pub fn task(&self) -> &Away {
+        &self.away
     }
 
     /// What was passed to [`call`].
@@ -241,12 +247,18 @@ impl Sent {
     }
 
     /// Gives up on an answer. A `retry` call goes back to the queue, and any other fails.
-    pub fn lose(self, fault: Fault) {
+    pub fn lose(self, failed: Failed) {
         if has_retries_left(self.away.raw()) {
+            self.away.note_doubt(&failed);
             self.requeue(true);
         } else {
-            self.end(Err(Failed { fault, started: true }), false);
+            self.end(Err(failed), false);
         }
+    }
+
+    /// Notes that the other node is about to run it again.
+    pub fn count_retry(&self) {
+        self.away.raw().count_retry();
     }
 
     fn requeue(self, may_have_run: bool) {

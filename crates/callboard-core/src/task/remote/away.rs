@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Failed, Fault, Relay, Terms};
+use super::{Failed, Relay, Terms};
 use crate::runtime::RuntimeContext;
 use crate::task::create::NewTask;
 use crate::task::state::{Eviction, Stop};
 use crate::task::{Body, RawTask, TaskRef, Traits, cancel, end, limits, run, tree};
-use crate::types::{Failure, TaskId, TaskState};
+use crate::types::{Failure, Priority, TaskId, TaskState};
 
 /// The duty to end a task that runs elsewhere. Dropped undone, it fails the task.
 ///
@@ -46,8 +46,18 @@ impl Away {
         self.task.raw()
     }
 
+    /// Shows `look` the task's request context of type `T`, if it has one.
+    pub fn with_context<T: 'static, R>(&self, look: impl FnOnce(&T) -> R) -> Option<R> {
+        self.raw().if_extras(|extras| extras.values.clone())?.find().map(look)
+    }
+
+    /// The task's span, if it has one.
+    pub fn span(&self) -> Option<tracing::Span> {
+        Some(self.raw().if_extras(|extras| extras.trace.clone())??.span())
+    }
+
     /// The task's options as of now.
-    pub(crate) fn terms(&self, detached: bool) -> Terms {
+    pub(crate) fn terms(&self, detached: bool, priority: Priority) -> Terms {
         let task = self.raw();
         let left = |deadline: Instant| deadline.saturating_duration_since(Instant::now());
         let (name, sweeps) =
@@ -58,6 +68,8 @@ impl Away {
             inherited: limits::deadline(task).map(left),
             outlives: detached || task.load().is_shielded(),
             sweeps,
+            retries: task.retries(),
+            priority,
         }
     }
 
@@ -86,14 +98,17 @@ impl Away {
         let task = self.raw();
         // A deadline that has passed there has passed here, where an ancestor may share it.
         limits::check(task);
+        self.note_doubt(failed);
         if end::record_failure(task, Stop::Fail, &failed.fault.failure()).is_failing() {
             end::end_as(task, Some(task.failure()), failed.started);
         }
     }
 
-    /// Ends a task whose fate will never be known.
-    pub fn lose(&self, fault: Fault) {
-        self.fail(&Failed { fault, started: true });
+    /// Makes any error of the task say that its outcome is unknown, if that of this attempt is.
+    pub(crate) fn note_doubt(&self, failed: &Failed) {
+        if failed.outcome_unknown {
+            self.raw().with_extras(|extras| extras.outcome_unknown = true);
+        }
     }
 }
 

@@ -63,7 +63,7 @@ fn a_local_call_is_followed_across_nodes_and_cancelled_and_markup_stays_text() {
     browser.click("hop 1");
     browser.click("Cancel alone…");
     browser.click("Cancel task");
-    browser.sees("#toast", "runs on. Its node has not reported its end");
+    browser.sees("#toast", "may still be running. Its node has not reported its end");
     browser.sees("#status", "1 node silent");
     cluster.east.shutdown_background();
     drop(gates);
