@@ -219,7 +219,7 @@ fn a_node_that_is_cut_off_or_has_left_says_so() {
         });
     };
     cluster.server.kill();
-    says(&cluster.program, "has lost its lease");
+    says(&cluster.program, "has no lease");
     cluster.program.run(cluster.server.restart());
     cluster.once("nodes", |page| column(page, "name").contains(&"main".to_owned()));
     cluster.program.run(cluster.node.leave(Duration::ZERO));
