@@ -12,6 +12,7 @@ pub(crate) enum Listing {
     Node,
     Actors,
     Tasks,
+    Recorded,
 }
 
 // The rows are part of the format, so unlike the public types they cannot gain fields.

@@ -19,8 +19,11 @@ async fn a_run_is_listed_with_its_stages_until_it_ends() {
     let runs = std::thread::scope(|scope| scope.spawn(|| running(&inspector)).join().unwrap());
     let [listed] = &runs[..] else { panic!("{runs:?}") };
     assert_eq!((listed.task, &*listed.name), (run.task_ref().id(), "pipeline"));
-    let stages: Vec<_> = listed.stages.iter().map(|it| (it.state, it.ranks_finished)).collect();
+    let stages: Vec<_> =
+        listed.stages.iter().map(|(it, _)| (it.state, it.ranks_finished)).collect();
     assert_eq!(stages, [(StageState::Finished, 2), (StageState::Running, 0)]);
+    let task = listed.stages[1].1.and_then(|id| System::current().find_task(id));
+    assert!(task.is_some());
 
     run.cancel();
     assert!(soon(run).await.result().is_err());
