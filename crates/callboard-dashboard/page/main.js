@@ -12,13 +12,14 @@ import * as cluster from "./views/cluster.js";
 import * as history from "./views/history.js";
 import * as overview from "./views/overview.js";
 import * as pipelines from "./views/pipelines.js";
+import * as stores from "./views/stores.js";
 import * as tasks from "./views/tasks.js";
 import * as timeline from "./views/timeline.js";
 
 const PERIOD_MS = 1000;
 /** What is shown is stale once the program has kept the page waiting this long. */
 const LATE_MS = 3000;
-const VIEWS = new Map(Object.entries({ overview, actors, tasks, history, timeline, pipelines, cluster }));
+const VIEWS = new Map(Object.entries({ overview, actors, tasks, history, timeline, pipelines, cluster, stores }));
 const $ = (selector) => document.querySelector(selector);
 
 let timer;
@@ -114,7 +115,8 @@ function drawContent(loaded) {
   panel.dataset.choice = choice;
 }
 
-const offered = () => [...VIEWS].filter(([, view]) => view !== cluster || shown?.status.node);
+const offered = () => [...VIEWS].filter(([, view]) =>
+  (view !== cluster || shown?.status.node) && (view !== stores || shown?.status.stores));
 
 function redrawFrame() {
   const isLate = askedAt != null && performance.now() - askedAt > LATE_MS;

@@ -17,7 +17,14 @@ mod refusal;
 mod samples;
 mod server;
 mod snapshot;
+mod stores;
 mod token;
 
 pub use dashboard::{Dashboard, Mount, start};
 pub use options::DashboardOptions;
+
+/// For `callboard`. It is no part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::stores::{Backlog, StoreProbe, StoreView, TypeView};
+}

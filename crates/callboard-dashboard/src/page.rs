@@ -21,7 +21,7 @@ const FILES: &[(&str, &str, &str)] = files! {
         "actions.js", "api.js", "detail.js", "dom.js", "format.js", "frame.js", "holdup.js",
         "main.js", "parts.js", "place.js", "toast.js", "tree.js", "views/actors.js",
         "views/cluster.js", "views/cluster-detail.js", "views/history.js", "views/overview.js",
-        "views/pipelines.js", "views/tasks.js", "views/timeline.js";
+        "views/pipelines.js", "views/stores.js", "views/tasks.js", "views/timeline.js";
 };
 
 pub(crate) fn routes() -> Router {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use callboard_core::__private::inspect::Inspector;
 use callboard_core::{History, System};
 use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 #[cfg(feature = "cluster")]
@@ -81,6 +82,14 @@ impl Program {
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         tokio::task::spawn_blocking(move || work(&self)).await?
+    }
+
+    /// Runs `work` on the program's own runtime, whose workers may all be blocked.
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.runtime.spawn(work)
     }
 
     /// Changes the program. That can run its destructors, which must find their own runtime.

@@ -125,12 +125,19 @@ impl Inspector {
     /// The values of type `T` that live tasks have [posted](super::Notice::post), by task id.
     pub fn notices<T: Any + Send + Sync>(&self) -> Vec<(TaskInfo, Arc<T>)> {
         let mut posted = notice::posted(&self.0);
-        posted.sort_by_key(|(task, _)| task.id());
+        posted.sort_by_key(|(task, _)| task.as_ref().map(|task| task.id()));
         let typed = posted.into_iter().filter_map(|(task, value)| {
+            let task = task?;
             snapshot::info(&task, Mailbox::of(&task).map(|actor| actor.id()))
                 .zip(value.downcast().ok())
         });
         typed.collect()
+    }
+
+    /// The values of type `T` that are [posted](super::Notice::post_standing) in no task's name.
+    pub fn standing_notices<T: Any + Send + Sync>(&self) -> Vec<Arc<T>> {
+        let standing = notice::posted(&self.0).into_iter().filter(|(task, _)| task.is_none());
+        standing.filter_map(|(_, value)| value.downcast().ok()).collect()
     }
 
     pub(super) fn runtime(&self) -> &Arc<RuntimeContext> {

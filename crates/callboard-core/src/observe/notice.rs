@@ -9,7 +9,7 @@ use crate::runtime::{Registry, RuntimeContext};
 use crate::task::{CurrentTask, RawTask};
 use crate::util::sync::Mutex;
 
-type Posted = (RawTask, Arc<dyn Any + Send + Sync>);
+type Posted = (Option<RawTask>, Arc<dyn Any + Send + Sync>);
 
 #[derive(Default)]
 struct Notices(Mutex<Slab<Posted>>);
@@ -35,7 +35,17 @@ pub struct Notice {
 impl Notice {
     /// Posts `value` in the name of the running task, if there is one.
     pub fn post(value: impl Any + Send + Sync) -> Option<Self> {
-        let (task, runtime) = (CurrentTask::get()?, RuntimeContext::try_current()?);
+        Self::post_for(Some(CurrentTask::get()?), value)
+    }
+
+    /// Posts `value` among the [standing notices](super::Inspector::standing_notices) of the current
+    /// runtime, if there is one.
+    pub fn post_standing(value: impl Any + Send + Sync) -> Option<Self> {
+        Self::post_for(None, value)
+    }
+
+    fn post_for(task: Option<RawTask>, value: impl Any + Send + Sync) -> Option<Self> {
+        let runtime = RuntimeContext::try_current()?;
         let key = runtime.registry::<Notices>().0.lock().insert((task, Arc::new(value)));
         Some(Self { runtime, key })
     }

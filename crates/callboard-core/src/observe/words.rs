@@ -41,6 +41,7 @@ words! {
         Starting: "starting",
         Running: "running",
         Restarting: "restarting",
+        Dormant: "dormant",
         Stopping: "stopping",
     }
     Wait {

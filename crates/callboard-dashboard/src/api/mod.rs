@@ -10,6 +10,7 @@ mod overview;
 mod paging;
 mod pipelines;
 mod rows;
+mod stores;
 mod task;
 mod tasks;
 mod text;
@@ -54,6 +55,7 @@ pub(crate) fn routes(program: &Program) -> Routes {
         .route("/api/trace", get(history::trace))
         .route("/api/timeline", get(timeline::show))
         .route("/api/pipelines", get(pipelines::list))
+        .route("/api/stores", get(stores::list))
         .method_not_allowed_fallback(async || {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "read with GET, and change with POST")
         })

@@ -14,6 +14,7 @@ use super::tasks::LIVE;
 use super::{Params, Reply, Shared};
 use crate::program::Program;
 use crate::samples::Sample;
+use crate::stores::StoreProbe;
 
 #[derive(Serialize)]
 pub(super) struct Status {
@@ -23,6 +24,7 @@ pub(super) struct Status {
     node: Option<String>,
     silent_nodes: usize,
     dead_nodes: usize,
+    stores: usize,
 }
 
 pub(super) async fn status(State(program): Shared) -> Json<Status> {
@@ -34,6 +36,7 @@ pub(super) async fn status(State(program): Shared) -> Json<Status> {
         node: program.node().map(str::to_owned),
         silent_nodes,
         dead_nodes,
+        stores: program.inspector.standing_notices::<StoreProbe>().len(),
     })
 }
 

@@ -9,6 +9,7 @@ mod http;
 mod incidents;
 mod load;
 mod mounting;
+mod stores;
 mod support;
 mod viewing;
 mod webdriver;

@@ -16,8 +16,17 @@ use crate::http::{self, Reply};
 pub(crate) const PATIENCE: Duration = Duration::from_mins(1);
 pub(crate) const WORKERS: usize = 2;
 pub(crate) const MARKUP: &str = "<img src=x onerror=\"document.title='run'\"><b>&amp;</b>";
-pub(crate) const VIEWS: [&str; 8] =
-    ["status", "overview", "actors", "tasks", "history", "trace", "timeline", "pipelines"];
+pub(crate) const VIEWS: [&str; 9] = [
+    "status",
+    "overview",
+    "actors",
+    "tasks",
+    "history",
+    "trace",
+    "timeline",
+    "pipelines",
+    "stores",
+];
 
 pub(crate) struct Db;
 

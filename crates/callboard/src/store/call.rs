@@ -17,7 +17,6 @@ use callboard_core::__private::stored::{
 };
 use callboard_core::{Emitter, TaskErrorKind, context};
 use serde::Serialize;
-use tokio::time::Instant;
 
 use super::backend::{Address, Row, Transaction};
 use super::cell::Cell;
@@ -305,7 +304,11 @@ fn letter(
 }
 
 /// A call whose method has returned.
-#[expect(private_interfaces, reason = "generated code only calls `queue`")]
+#[expect(
+    private_interfaces,
+    clippy::large_enum_variant,
+    reason = "generated code only passes it to `queue`"
+)]
 pub enum Finished {
     /// Its actor is in no store.
     Unstored,
@@ -344,7 +347,8 @@ impl Finished {
                 cell,
                 change,
                 reply,
-                queued: Instant::now(),
+                #[cfg(feature = "dashboard")]
+                queued: tokio::time::Instant::now(),
                 _room: room,
             });
         });

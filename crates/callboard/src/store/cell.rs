@@ -44,10 +44,10 @@ impl Cell {
     /// A version above all that this key has had. The time sees to that even if it was once deleted.
     pub(super) fn new_version(&self) -> u64 {
         let store = &self.kind.store;
-        let least =
+        let floor =
             (store.backend.now() << 16).max(lock(&self.progress).version.map_or(0, |it| it + 1));
         let mut last = lock(&store.last_version);
-        *last = least.max(*last + 1);
+        *last = floor.max(*last + 1);
         *last
     }
 

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use callboard_core::__private::stored::Reply;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tokio::time::Instant;
 
 use super::backend::{Address, Row, Transaction};
 use super::cell::Cell;
@@ -38,7 +37,8 @@ pub(super) struct Commit {
     /// `None` for a call that has only read what earlier ones wrote.
     pub(super) change: Option<Change>,
     pub(super) reply: Reply,
-    pub(super) queued: Instant,
+    #[cfg(feature = "dashboard")]
+    pub(super) queued: tokio::time::Instant,
     pub(super) _room: OwnedSemaphorePermit,
 }
 
@@ -160,7 +160,6 @@ impl Batch {
         if let Err(error) = &applied {
             tracing::error!("the commits of {} keys have failed: {error}", groups.len());
         }
-        let now = Instant::now();
         for (index, (calls, due)) in groups.into_iter().enumerate() {
             let outcome = match &applied {
                 Ok(applied) if applied.get(index) == Some(&true) => Ok(()),
@@ -177,7 +176,8 @@ impl Batch {
                 // Before any reply, so that a caller's next call finds a state that was read anew.
                 cell.fail(error);
             }
-            store.note_latency(now - calls[0].queued);
+            #[cfg(feature = "dashboard")]
+            store.latencies.note(calls[0].queued.elapsed());
             for call in calls {
                 call.end(outcome.clone());
             }

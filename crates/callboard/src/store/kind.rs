@@ -49,6 +49,8 @@ trait AnyKeys: Any + Send + Sync {
         options: TaskOptions,
     ) -> Result<Items>;
     fn evict(&self, key: &str);
+    #[cfg(feature = "dashboard")]
+    fn live_keys(&self) -> Vec<String>;
     fn stop(&self) -> BoxFuture<'_, ()>;
 }
 
@@ -67,6 +69,11 @@ impl<A: StoredActor> AnyKeys for Keys<A> {
 
     fn evict(&self, key: &str) {
         self.home.evict(key);
+    }
+
+    #[cfg(feature = "dashboard")]
+    fn live_keys(&self) -> Vec<String> {
+        self.home.live_keys()
     }
 
     fn stop(&self) -> BoxFuture<'_, ()> {
@@ -127,6 +134,17 @@ impl Kind {
 
     pub(super) fn evict(&self, key: &str) {
         self.any_keys().evict(key);
+    }
+
+    #[cfg(feature = "dashboard")]
+    pub(super) fn live_keys(&self) -> Vec<String> {
+        self.any_keys().live_keys()
+    }
+
+    /// How many calls wait for a commit.
+    #[cfg(feature = "dashboard")]
+    pub(super) fn committing(&self) -> usize {
+        lock(&self.queued).values().sum()
     }
 
     pub(super) async fn stop(&self) {

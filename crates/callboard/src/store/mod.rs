@@ -49,6 +49,8 @@ mod options;
 pub(crate) mod outbox;
 mod ownership;
 mod post;
+#[cfg(feature = "dashboard")]
+mod probe;
 #[cfg(feature = "cluster")]
 mod shards;
 mod shared;

@@ -1,9 +1,8 @@
 //! What all the parts of one open store share, and the task that closes it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use callboard_core::CancellationToken;
 use futures_util::future::select;
@@ -14,9 +13,6 @@ use super::committer::{self, Committer, Entry};
 use super::kind::Kind;
 use super::lock;
 use super::ownership::Ownership;
-
-/// So many of the latest commits' times are kept.
-const LATENCIES: usize = 1024;
 
 pub(super) struct Shared {
     pub(super) backend: Box<dyn Backend>,
@@ -31,7 +27,8 @@ pub(super) struct Shared {
     /// Starts the closing.
     pub(super) closing: CancellationToken,
     pub(super) closed: CancellationToken,
-    pub(super) latencies: Mutex<VecDeque<Duration>>,
+    #[cfg(feature = "dashboard")]
+    pub(super) latencies: super::probe::Latencies,
 }
 
 impl Shared {
@@ -47,7 +44,8 @@ impl Shared {
             last_version: Mutex::default(),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
-            latencies: Mutex::default(),
+            #[cfg(feature = "dashboard")]
+            latencies: super::probe::Latencies::default(),
         });
         tokio::spawn(Open(this.clone()).run(queued));
         this
@@ -75,12 +73,6 @@ impl Shared {
             super::post::announce(&kind, due, address);
         }
     }
-
-    pub(super) fn note_latency(&self, latency: Duration) {
-        let mut latencies = lock(&self.latencies);
-        latencies.truncate(LATENCIES - 1);
-        latencies.push_front(latency);
-    }
 }
 
 /// Closes the store when it is dropped, which at the latest is with the runtime.
@@ -89,6 +81,8 @@ struct Open(Arc<Shared>);
 impl Open {
     async fn run(self, mut queued: mpsc::UnboundedReceiver<Entry>) {
         let store = self.0.clone();
+        #[cfg(feature = "dashboard")]
+        let _shown = super::probe::post(&store);
         let finish = async {
             store.closing.cancelled().await;
             for kind in store.all_kinds() {

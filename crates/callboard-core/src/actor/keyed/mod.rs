@@ -154,7 +154,9 @@ impl<A: Actor> Keyed<A> {
     /// Drops the key's state, if it has one, once its running calls have ended.
     pub fn evict(&self, key: &str) {
         let actor = self.hold.0.table().actors.get(key).map(|actor| Arc::clone(actor));
-        actor.iter().for_each(|actor| evict(actor, |_| true));
+        if let Some(actor) = actor {
+            evict(&actor, |_| true);
+        }
     }
 
     /// The keys that have a state, or are getting one, in order.

@@ -39,7 +39,7 @@ pub(super) struct Refusal {
 impl From<TaskError> for Refusal {
     fn from(error: TaskError) -> Self {
         let (cause, is_unknown) =
-            (StoreError::behind(&error).map(|it| it.kind()), error.outcome_unknown());
+            (StoreError::behind(&error).map(StoreError::kind), error.outcome_unknown());
         let is_moved = matches!(cause, Some(StoreErrorKind::Superseded | StoreErrorKind::Closed));
         let is_retryable = !is_unknown && (is_moved || error.kind() == TaskErrorKind::Shutdown);
         Self { kind: error.kind(), cause, message: error.to_string(), is_unknown, is_retryable }
