@@ -96,7 +96,7 @@ impl Engine {
                             engine.mark_offer(key, generation, false);
                         }
                     });
-                })
+                });
             }
             Command::Dismiss { wait: (generation, key), by } => self.dismiss(key, generation, by),
             Command::Retire { wait: (generation, _), entry, exit } => {
