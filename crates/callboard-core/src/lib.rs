@@ -2,7 +2,7 @@
 
 // The modules are layers. Each uses only those before it in this list, which a test checks:
 //
-//   util, types, runtime, task, actor, patterns, observe, system
+//   util, types, runtime, task, actor, patterns, observe, system, sim
 //
 // Locks are taken in this order, and each may be skipped:
 //
@@ -23,6 +23,8 @@ mod actor;
 mod observe;
 mod patterns;
 mod runtime;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod system;
 mod task;
 mod types;
@@ -68,6 +70,9 @@ pub mod __private {
     pub use crate::actor::interface::{Reference, erase, methods};
     pub use crate::actor::{Begun, Bound, Lent, Loan, call, call_retry};
     pub use crate::patterns::{end_stream, stream};
+    pub use crate::runtime::steered;
+    #[cfg(feature = "sim")]
+    pub use crate::sim::story::at_await;
     pub use crate::task::spawn_thread;
     pub use crate::types::{
         Access, Ending, Group, Hook, InspectErr, Kind, Method, Spec, State, hook,

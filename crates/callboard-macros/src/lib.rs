@@ -12,6 +12,8 @@ mod cfg;
 mod emit;
 mod manifest;
 mod parse;
+#[cfg(feature = "sim")]
+mod sim;
 mod tokens;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
@@ -49,6 +51,16 @@ pub fn interface(
     quote!(#mistakes #[allow(async_fn_in_trait)] #definition #generated).into()
 }
 
+#[cfg(feature = "sim")]
+#[expect(missing_docs)]
+#[proc_macro_attribute]
+pub fn sim_test(
+    arguments: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    sim::test(arguments.into(), item.into()).unwrap_or_else(Error::into_compile_error).into()
+}
+
 fn expand(arguments: &TokenStream, item: &TokenStream) -> TokenStream {
     let mut block = match syn::parse2::<ItemImpl>(item.clone()) {
         Ok(block) => block,
@@ -66,7 +78,11 @@ fn expand(arguments: &TokenStream, item: &TokenStream) -> TokenStream {
     }
 
     let actor = Actor::parse(settings, &mut block, &mut mistakes);
-    let generated = actor.map(|it| emit::actor(&it, &mut block));
+    let generated = actor.map(|it| {
+        #[cfg(feature = "sim")]
+        sim::mark_awaits(&it.settings.krate, &mut block);
+        emit::actor(&it, &mut block)
+    });
     // That lint would suggest borrowing an argument, which would cost the call a copy.
     quote!(#mistakes #[allow(clippy::needless_pass_by_value)] #block #generated)
 }

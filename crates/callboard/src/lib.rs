@@ -34,6 +34,7 @@
 //! | Use the everyday patterns | [`Pool`], [`TaskStream`], [`Timer`], [`Topic`] |
 //! | See what is running, and end it all | [`System`], [`shutdown`] |
 //! | Find out why it is slow or stuck | [`System::dump`], [`System::set_history`], [`History`] |
+//! | Test it against every cancel, and replay a race | `sim`, behind the feature of that name |
 //! | Split a job over ranks | [`collectives`], [`pipeline`] |
 //! | Serve requests with axum or hyper | `tower`, behind the feature of that name |
 //! | Go past one machine | `cluster`, behind the feature of that name |
@@ -50,6 +51,8 @@ pub mod dashboard;
 pub mod pipeline;
 #[cfg(feature = "shutdown")]
 pub mod shutdown;
+#[cfg(feature = "sim")]
+pub mod sim;
 #[cfg(feature = "tower")]
 pub mod tower;
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may import only those before it.
-const LAYERS: [&str; 8] =
-    ["util", "types", "runtime", "task", "actor", "patterns", "observe", "system"];
+const LAYERS: [&str; 9] =
+    ["util", "types", "runtime", "task", "actor", "patterns", "observe", "system", "sim"];
 
 #[test]
 fn every_import_points_to_an_earlier_layer() {

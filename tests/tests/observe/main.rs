@@ -1,4 +1,4 @@
-//! The history, its trace, the dump, the metrics, and what the dashboard reads.
+//! The history, its trace, the dump, the metrics, what the dashboard reads, and simulation.
 
 #![forbid(unsafe_code)]
 
@@ -8,6 +8,7 @@ mod history;
 mod inspector;
 mod metrics;
 mod otel;
+mod sim;
 mod support;
 mod trace;
 mod tree;

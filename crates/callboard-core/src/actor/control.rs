@@ -68,7 +68,7 @@ pub(super) fn crash(actor: &Arc<Mailbox>, call: &RawTask, cause: BoxError) {
 }
 
 /// A crash or a failed start.
-pub(super) fn fail(actor: &Arc<Mailbox>, reason: &ExitReason, culprit: Option<TaskId>) {
+pub(crate) fn fail(actor: &Arc<Mailbox>, reason: &ExitReason, culprit: Option<TaskId>) {
     let window = actor.settings().restart_window.map(|limit| (limit, Instant::now()));
     if !end_state(actor, culprit, |inner| inner.life.fail(reason.clone(), window)) {
         return;

@@ -19,7 +19,7 @@ use super::mailbox::{Inner, Locked};
 use super::run_queue::{self, RunQueue};
 use super::turn::Turn;
 use super::{Mailbox, control};
-use crate::runtime::{Speed, budget};
+use crate::runtime::{Speed, Worker, budget, choices};
 use crate::task::RawTask;
 use crate::types::{ExitReason, Kind, Method};
 
@@ -79,7 +79,7 @@ pub(super) fn begin_in_caller(
 ) {
     let (runtime, speed) = (mailbox.runtime(), mailbox.runtime().speed(method, true));
     let may = method.kind != Kind::Blocking && mailbox.settings().inline;
-    if !(may && speed.is_short() && runtime.is_current(caller)) {
+    if !(may && choices::shortcut(speed.is_short()) && runtime.is_current(caller)) {
         return;
     }
     let mut inner = mailbox.lock();
@@ -103,7 +103,9 @@ pub(super) fn drive(mailbox: &Arc<Mailbox>) -> bool {
         }
         let (call, turn) = take_work(&mut inner);
         let speed = speed_of(mailbox, &turn);
-        if (speed.is_short() || mailbox.settings().home.is_some()) && !turn.blocks() {
+        if (choices::shortcut(speed.is_short()) || mailbox.settings().home.is_some())
+            && !turn.blocks()
+        {
             mailbox.unlock(inner);
             inner = poll(mailbox, &call, turn, speed);
         } else {
@@ -221,9 +223,9 @@ impl HandedOff {
     fn spawn(mut self) {
         let runtime = self.mailbox.runtime().clone();
         if self.turn.as_ref().is_some_and(|(_, turn)| turn.blocks()) {
-            runtime.handle().spawn_blocking(move || self.run_blocking());
+            runtime.spawn_blocking(move || self.run_blocking());
         } else {
-            runtime.handle().spawn(async move { self.run() });
+            runtime.spawn_as(Worker::Carrier, async move { self.run() });
         }
     }
 

@@ -18,7 +18,7 @@ use tokio::task::LocalSet;
 use super::call::method_of;
 use super::spawn::Origin;
 use super::{ActorOptions, LocalActor, Mailbox, SpawnError, control, driver};
-use crate::runtime::RuntimeContext;
+use crate::runtime::{RuntimeContext, spawn_local};
 use crate::task::RawTask;
 use crate::types::{ExitReason, Kind};
 use crate::util::{BoxFuture, block_on, unless};
@@ -50,7 +50,7 @@ impl Venue {
         let host = Host::new(actor.mailbox(), sent);
         match thread {
             Some(thread) => thread.host(host),
-            None => drop(tokio::task::spawn_local(host.run())),
+            None => spawn_local(host.run()),
         }
         Ok(actor)
     }
@@ -132,11 +132,11 @@ struct OwnThread {
 impl OwnThread {
     #[track_caller]
     fn start(name: &str) -> Result<Self, SpawnError> {
-        let runtime = RuntimeContext::current().handle().clone();
         let ((give, take), (hold, released)) = (oneshot::channel::<Host>(), oneshot::channel());
         let (running, ended) = std::sync::mpsc::channel();
-        let spawned = thread::Builder::new().name(name.to_owned()).spawn(move || {
-            let (_running, _runtime) = (running, runtime.enter());
+        let thread = thread::Builder::new().name(name.to_owned());
+        let spawned = RuntimeContext::current().spawn_thread(thread, move || {
+            let _running = running;
             let Ok(host) = take.blocking_recv() else { return };
             let tasks = LocalSet::new();
             let host = tasks.spawn_local(host.run());

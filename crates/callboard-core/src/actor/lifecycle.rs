@@ -15,6 +15,7 @@ use super::life::Phase;
 use super::mailbox::Inner;
 use super::waits::{self, Awaited};
 use super::{Mailbox, control};
+use crate::runtime::Worker;
 use crate::task::waits::Node;
 use crate::task::{Contained, HookTask, Scope, contain, discard};
 use crate::types::{Cause, ExitReason, State};
@@ -109,7 +110,7 @@ impl Lifecycle {
         };
         match home {
             Some(home) => home.spawn(work),
-            None => drop(runtime.handle().spawn(work)),
+            None => drop(runtime.spawn_as(Worker::Independent, work)),
         }
     }
 

@@ -42,7 +42,7 @@ use crate::util::BoxError;
 pub fn spawn_local<A: LocalActor>(actor: A) -> A::Ref {
     let (options, sent) = Home::open(&ActorOptions::new());
     let actor = spawn_unchecked(Some(&options), actor);
-    tokio::task::spawn_local(Host::new(actor.mailbox(), sent).run());
+    crate::runtime::spawn_local(Host::new(actor.mailbox(), sent).run());
     actor
 }
 

@@ -18,7 +18,7 @@ use std::task::{Context, Poll, Waker};
 use std::{iter, mem, ptr};
 
 use super::{Mailbox, driver};
-use crate::runtime::RuntimeContext;
+use crate::runtime::{RuntimeContext, Worker, choices};
 use crate::util::sync::{Mutex, MutexGuard, thread_cell};
 
 /// A thread opens a new queue when its own has this many actors, so that other threads get a share.
@@ -30,7 +30,8 @@ thread_cell!(static LOCAL: RefCell<Option<Local>> = const { RefCell::new(None) }
 /// Puts a mailbox in its `own` queue, or else in this thread's, and sees that a driver is coming.
 pub(super) fn schedule(mailbox: &Arc<Mailbox>, own: Option<&Arc<RunQueue>>) {
     let (runtime, push) = (mailbox.runtime(), |queue: &Arc<RunQueue>| queue.push(mailbox));
-    if let Some(summons) = own.and_then(push).or_else(|| with_local(runtime, push)) {
+    let local = || choices::shortcut(true).then(|| with_local(runtime, push))?;
+    if let Some(summons) = own.and_then(push).or_else(local) {
         return summons.deliver(runtime);
     }
     let queue = Arc::new(RunQueue::default());
@@ -79,7 +80,7 @@ impl Summons {
             Self::Spawn(queue, count) => {
                 for queue in iter::repeat_n(queue, count) {
                     let mut driver = Driver { queue, runtime: runtime.clone(), has_ended: false };
-                    runtime.handle().spawn(poll_fn(move |cx| driver.poll(cx)));
+                    runtime.spawn_as(Worker::Carrier, poll_fn(move |cx| driver.poll(cx)));
                 }
             }
         }
@@ -149,7 +150,9 @@ impl Driver {
         }
         waiting.coming -= 1;
         drop(waiting);
-        let threads = iter::from_fn(|| with_local(runtime, RunQueue::pop));
+        let threads = iter::from_fn(|| {
+            choices::shortcut(true).then(|| with_local(runtime, RunQueue::pop))?
+        });
         for (mailbox, summons) in iter::from_fn(|| queue.pop()).chain(threads) {
             summons.deliver(runtime);
             if !driver::drive(&mailbox) {

@@ -56,12 +56,23 @@ fn pay() -> bool {
     if !take_unit() {
         return false;
     }
+    #[cfg(feature = "sim")]
+    if super::sim::is_on() {
+        PREPAID.set(STEPS);
+        return true;
+    }
     // The real clock, since it is the thread's time that is being shared out.
     let now = choices::real_nanos();
     let units = (now - LAST_PAID.replace(now)) / NANOS_A_UNIT;
     (1..units.min(STEPS)).all(|_| take_unit());
     PREPAID.set(STEPS);
     true
+}
+
+/// So that a simulation does not depend on what its thread did before.
+#[cfg(feature = "sim")]
+pub(super) fn forget_prepaid() {
+    PREPAID.set(0);
 }
 
 fn take_unit() -> bool {

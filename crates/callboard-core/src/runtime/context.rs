@@ -11,7 +11,6 @@ use std::time::Duration;
 use std::{fmt, ptr};
 
 use tokio::runtime::{self, Handle};
-use tokio::task::JoinHandle;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -19,7 +18,6 @@ use tokio_util::sync::CancellationToken;
 use super::recorder::Recorder;
 use super::speed::{Speed, Speeds};
 use crate::types::Method;
-use crate::util::BoxFuture;
 
 /// How a runtime's context is found. An entry goes when its runtime does, since ids are reused.
 fn contexts() -> MutexGuard<'static, HashMap<runtime::Id, Arc<RuntimeContext>>> {
@@ -50,7 +48,7 @@ pub struct RuntimeContext {
     recorder: Recorder,
     speeds: Box<Speeds>,
     /// Keeps one blocking task waiting, for as long as any thread of our own runs.
-    threads: Mutex<Weak<mpsc::Sender<()>>>,
+    pub(super) threads: Mutex<Weak<mpsc::Sender<()>>>,
     has_time_driver: OnceLock<()>,
     /// `None` once the runtime's drop has done them all.
     at_drop: Mutex<Option<Vec<Work>>>,
@@ -146,25 +144,6 @@ impl RuntimeContext {
             Some(runtime)
         });
         runtime == Some(self.id)
-    }
-
-    /// Spawns a Tokio task that is off the path of a call. Boxed, so that Tokio's machinery is
-    /// compiled once for all of them.
-    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
-        self.handle.spawn(Box::pin(work) as BoxFuture<'static>)
-    }
-
-    /// Until the result is dropped, Tokio takes a blocking task to be running: its paused clock
-    /// does not jump, and dropping the runtime waits.
-    pub(crate) fn count_as_blocking(&self) -> Arc<mpsc::Sender<()>> {
-        let mut threads = lock(&self.threads);
-        threads.upgrade().unwrap_or_else(|| {
-            let (running, ended) = mpsc::channel();
-            self.handle.spawn_blocking(move || ended.recv());
-            let running = Arc::new(running);
-            *threads = Arc::downgrade(&running);
-            running
-        })
     }
 
     /// Panics, in Tokio's own words, if the runtime has no time driver.

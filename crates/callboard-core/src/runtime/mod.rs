@@ -4,7 +4,12 @@ pub(crate) mod budget;
 pub(crate) mod choices;
 mod context;
 pub(crate) mod recorder;
+#[cfg(feature = "sim")]
+pub(crate) mod sim;
 mod speed;
+mod workers;
 
 pub(crate) use context::{OnRuntime, Registry, RuntimeContext};
 pub(crate) use speed::Speed;
+pub use workers::steered;
+pub(crate) use workers::{Worker, spawn_local};

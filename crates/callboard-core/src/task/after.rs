@@ -12,6 +12,7 @@ use super::{
     AsTask, BodyFuture, CurrentTask, Payload, RawTask, Run, SharedHandle, TaskHandle, cancel,
     discard, effects, end, run,
 };
+use crate::runtime::Worker;
 use crate::types::{Failure, TaskError, TaskErrorKind};
 
 /// What [`after`] can wait for: a [`TaskHandle`] or a [`SharedHandle`].
@@ -58,7 +59,7 @@ where
     F: FnOnce(T) -> TaskHandle<U> + Send + 'static,
 {
     let (mut job, handle) = Job::new(Role::After, Continuation(f), None);
-    job.runtime().handle().clone().spawn(async move {
+    job.runtime().clone().spawn_as(Worker::Independent, async move {
         let task = &job.task().clone();
         let body: &dyn Any = task.body();
         let payload =

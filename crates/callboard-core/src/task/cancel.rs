@@ -115,7 +115,7 @@ pub(crate) fn cancel_all(roots: Vec<TaskRef>, failure: &Arc<Failure>) {
 }
 
 /// Cancels the subtree, unless `task` has ended.
-pub(super) fn expire(task: &RawTask) {
+pub(crate) fn expire(task: &RawTask) {
     let failure = Failure::cancel(Canceller::Deadline { task: task.id() }, None);
     let mut walk = Walk::new(&failure, true, false);
     walk.mark(TaskRef::new(task), Stop::Expire, &failure);

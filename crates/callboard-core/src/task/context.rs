@@ -4,6 +4,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{CurrentTask, RawTask, TaskRef, limits};
+#[cfg(feature = "sim")]
+use crate::runtime::sim::{self, Moment};
 
 /// Whether the current task has been cancelled, or its actor has died under it.
 ///
@@ -12,6 +14,8 @@ pub fn is_cancelled() -> bool {
     let is_cancelled = |task: &RawTask| {
         // Code that polls this, and never awaits, must see its deadline pass too.
         limits::set_timer(task);
+        #[cfg(feature = "sim")]
+        sim::see(task, Moment::Checks);
         task.load().is_told_to_stop()
     };
     CurrentTask::with(is_cancelled) == Some(true)

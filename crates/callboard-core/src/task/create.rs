@@ -9,6 +9,8 @@ use super::trace::Trace;
 use super::{
     Body, CurrentTask, RawTask, Scope, Task, TaskOptions, background, cancel, limits, tree,
 };
+#[cfg(feature = "sim")]
+use crate::runtime::sim::{self, Moment};
 use crate::runtime::{RuntimeContext, choices};
 use crate::types::{ActorId, TaskId};
 
@@ -110,6 +112,8 @@ pub(super) fn unlisted(body: impl Body) -> RawTask {
 /// It may be cancelled at once, so whoever queues it must look for that under the queue's lock.
 #[inline(always)]
 pub(crate) fn announce(task: &RawTask, options: Option<&TaskOptions>, callee: Option<ActorId>) {
+    #[cfg(feature = "sim")]
+    sim::see(task, Moment::Submitted);
     if options.is_none() && CurrentTask::code() == Code::Outside {
         return;
     }

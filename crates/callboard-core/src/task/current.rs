@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::RawTask;
-use crate::runtime::RuntimeContext;
+use crate::runtime::{RuntimeContext, choices};
 use crate::util::sync::{scoped_cell, thread_cell};
 use crate::util::{Panic, catch};
 
@@ -68,7 +68,7 @@ pub(crate) struct CurrentTask;
 
 impl CurrentTask {
     #[inline(always)]
-    pub(super) fn with<R>(look: impl FnOnce(&RawTask) -> R) -> Option<R> {
+    pub(crate) fn with<R>(look: impl FnOnce(&RawTask) -> R) -> Option<R> {
         let is_task = !matches!(Self::code(), Code::Outside | Code::Loose | Code::Hook);
         is_task.then(|| TASK.with(look))
     }
@@ -147,10 +147,9 @@ impl CurrentTask {
                 self.0
             }
         }
-        thread_local!(static THREAD: u64 = crate::runtime::choices::task_id().number());
 
         let number = Self::with_waiter(|task| 2 * task.id().number()).unwrap_or_else(|| {
-            let Some(id) = tokio::task::try_id() else { return 2 * THREAD.with(|it| *it) };
+            let Some(id) = tokio::task::try_id() else { return 2 * choices::thread_number() };
             let mut bits = LowBits::default();
             id.hash(&mut bits);
             2 * bits.finish() + 1

@@ -7,6 +7,8 @@ use super::state::{Snapshot, Stop};
 use super::{CurrentTask, Queued, RawTask, contain, discard, tree, waiters, waits};
 use crate::runtime::RuntimeContext;
 use crate::runtime::recorder::Unseen;
+#[cfg(feature = "sim")]
+use crate::runtime::sim::{self, Moment};
 use crate::types::{Failure, TaskError, TaskErrorKind};
 use crate::util::OneLine;
 
@@ -62,6 +64,8 @@ pub(super) fn end_as(task: &RawTask, failure: Option<Arc<Failure>>, ran: bool) -
 /// Runs once for each task, on the thread that ended it.
 #[inline(always)]
 fn ended(task: &RawTask, before: Snapshot) {
+    #[cfg(feature = "sim")]
+    sim::see(task, Moment::Ended);
     file(task, before);
     if before.is_parent() || before.reports() {
         tree::leave(task, before);

@@ -15,6 +15,8 @@ use super::{
     tree, waiters,
 };
 use crate::runtime::budget;
+#[cfg(feature = "sim")]
+use crate::runtime::sim::{self, Moment};
 use crate::types::{Canceller, Failure, TaskError};
 use crate::util::block_on;
 
@@ -151,6 +153,14 @@ fn poll_end(
 ) -> Poll<()> {
     // A caller that runs its own calls would otherwise never yield its thread.
     ready!(budget::poll_step(cx));
+    #[cfg(feature = "sim")]
+    let caller = match sim::current().is_some_and(|simulator| simulator.holds_handle(task)) {
+        true if task.has_ended() => {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        is_held => caller.filter(|_| !is_held),
+    };
     let mut state = task.load();
     let is_caller = || caller.is_some_and(|caller| caller.get() == CurrentTask::identity());
     if !state.has_started() && CurrentTask::can_nest() && is_caller() {
@@ -199,9 +209,14 @@ impl<T> Future for TaskHandle<T> {
     type Output = Result<T, TaskError>;
 
     #[inline]
+    #[cfg_attr(feature = "sim", track_caller)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { task, caller, held_back, .. } = &mut *self;
-        ready!(poll_end(task, caller.take(), held_back, cx));
+        if poll_end(task, caller.take(), held_back, cx).is_pending() {
+            #[cfg(feature = "sim")]
+            sim::see(task, Moment::Awaited(std::panic::Location::caller()));
+            return Poll::Pending;
+        }
         Poll::Ready(self.take())
     }
 }

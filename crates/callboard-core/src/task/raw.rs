@@ -230,7 +230,7 @@ impl Task<dyn Body> {
             .expect("a failing task has a cause")
     }
 
-    pub(super) fn error(&self) -> TaskError {
+    pub(crate) fn error(&self) -> TaskError {
         TaskError::new(self.id, self.name(), self.load().has_run(), self.failure())
     }
 

@@ -12,6 +12,8 @@ use super::waits::probe;
 use super::{
     Body, CurrentTask, Outcome, RawTask, Traits, cancel, effects, end, limits, shield, trace,
 };
+#[cfg(feature = "sim")]
+use crate::runtime::sim::{self, Moment};
 use crate::types::Failure;
 use crate::util::{BoxFuture, OneLine, Panic};
 
@@ -85,6 +87,10 @@ impl Run {
         cx: &mut Context<'_>,
     ) -> Step {
         let (traits, is_first) = (task.body().traits(), self.stage == Stage::Queued);
+        #[cfg(feature = "sim")]
+        if self.stage != Stage::CleanUp {
+            sim::see(task, if is_first { Moment::Begins } else { Moment::Resumes });
+        }
         match self.stage {
             Stage::Queued if !start(task) => return Step::Over,
             // A task that has started gets its first poll, so that `TaskError::started` is exact.
@@ -105,6 +111,10 @@ impl Run {
                 });
             };
             panic = CurrentTask::enter(task, code, traits.shields, poll).err();
+            #[cfg(feature = "sim")]
+            if panic.is_none() {
+                sim::see(task, if has_returned { Moment::Returns } else { Moment::Waits });
+            }
             if !has_returned && panic.is_none() && keeps_waiting(task, traits, is_first, cx) {
                 return Step::Pending;
             }

@@ -12,7 +12,7 @@ use super::{
     Body, BodyFuture, CurrentTask, Outcome, Payload, RawTask, Run, Step, TaskHandle, TaskOptions,
     Traits, cancel, end, erase, limits,
 };
-use crate::runtime::{Registry, RuntimeContext};
+use crate::runtime::{Registry, RuntimeContext, Worker};
 use crate::types::{Failure, State, TaskError, TaskErrorKind, TaskState};
 use crate::util::sharded::{Key, Sharded};
 use crate::util::sync::Mutex;
@@ -73,7 +73,7 @@ where
     T: Send + 'static,
 {
     let (job, handle) = Job::new(Role::Blocking, Blocking(f), options);
-    job.runtime().clone().handle().spawn_blocking(move || job.run_here());
+    job.runtime().clone().spawn_blocking(move || job.run_here());
     handle
 }
 
@@ -93,16 +93,14 @@ where
     // Sent afterwards, so that it is still here to be failed if there is no thread.
     let (give, take) = mpsc::channel::<Job>();
     let counted = job.runtime().count_as_blocking();
-    let spawned = thread::Builder::new().spawn(move || {
+    let spawned = job.runtime().spawn_thread(thread::Builder::new(), move || {
         if let Ok(job) = take.recv() {
-            let runtime = job.runtime().handle().clone();
-            let _runtime = runtime.enter();
             job.run_here();
         }
         drop(counted);
     });
     match spawned {
-        Ok(_) => drop(give.send(job)),
+        Ok(()) => drop(give.send(job)),
         Err(error) => {
             let detail = format!("the OS gave it no thread: {error}");
             end::reject(job.task(), &Failure::caused_by(TaskErrorKind::Panicked, detail, error));
@@ -199,7 +197,7 @@ impl Job {
     }
 
     fn spawn(mut self) {
-        self.runtime().handle().clone().spawn(poll_fn(move |cx| self.poll(cx)));
+        self.runtime().clone().spawn_as(Worker::Independent, poll_fn(move |cx| self.poll(cx)));
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {

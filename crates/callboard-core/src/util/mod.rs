@@ -1,5 +1,7 @@
 //! Containers, the loom shim, and small helpers for panics, futures and text.
 
+#[cfg(feature = "sim")]
+pub(crate) mod coroutine;
 pub(crate) mod sharded;
 pub(crate) mod sync;
 mod text;
@@ -88,9 +90,13 @@ pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
     let (_, closed) = tokio::sync::oneshot::channel::<()>();
     let _ = closed.blocking_recv();
 
+    let mut future = pin!(future);
+    #[cfg(feature = "sim")]
+    if let Some(output) = coroutine::block_on(future.as_mut()) {
+        return output;
+    }
     let unpark = Arc::new(Unpark(thread::current(), AtomicBool::new(false)));
     let waker = Waker::from(unpark.clone());
-    let mut future = pin!(future);
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;

@@ -1,5 +1,6 @@
 //! A list that many threads add to without meeting at one lock.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use slab::Slab;
@@ -20,12 +21,19 @@ struct Shard<T>(Mutex<Slab<T>>);
 #[derive(Clone, Copy)]
 pub(crate) struct Key(usize);
 
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+thread_local!(static HOME: Cell<usize> = Cell::new(THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS));
+
 /// The shard that this thread uses.
 #[inline]
 pub(crate) fn home() -> usize {
-    static THREADS: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static HOME: usize = THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS);
-    HOME.with(|home| *home)
+    HOME.get()
+}
+
+/// Threads that take turns share a shard, so that a list's order does not depend on who added to it.
+#[cfg(feature = "sim")]
+pub(crate) fn move_home(shard: usize) {
+    HOME.set(shard);
 }
 
 impl<T: Clone> Sharded<T> {

@@ -20,6 +20,8 @@ pub(crate) use self::hook::Hook;
 pub(crate) use self::interface::Interface;
 pub(crate) use self::settings::{Settings, ZERO_LIMIT};
 pub(crate) use self::types::each_impl_trait;
+#[cfg(feature = "sim")]
+pub(crate) use self::{risk::certain_await, settings::find_crate};
 
 /// Which of an actor's blocks one is.
 pub(crate) enum Role {

@@ -142,7 +142,7 @@ pub(super) fn crate_path(meta: &ParseNestedMeta<'_>) -> Result<TokenStream> {
     Ok(path.into_token_stream())
 }
 
-pub(super) fn find_crate() -> TokenStream {
+pub(crate) fn find_crate() -> TokenStream {
     let name = Ident::new_raw(&manifest::crate_name(), Span::call_site());
     quote!(::#name)
 }

@@ -33,3 +33,10 @@ pub(super) fn check(body: &Block) -> Result<()> {
     );
     Err(Error::new_spanned(place, message))
 }
+
+/// Where `tokens` first await, if they are known to.
+#[cfg(feature = "sim")]
+pub(crate) fn certain_await(tokens: &TokenStream) -> Option<proc_macro2::Span> {
+    let Await::Certain(place) = macros::find_await(tokens)? else { return None };
+    place.into_iter().next().map(|token| token.span())
+}

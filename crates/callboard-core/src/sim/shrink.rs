@@ -1,0 +1,109 @@
+//! Finding a simpler run that fails in the same way.
+
+use fastrand::Rng;
+
+use super::run::{Problem, Run, Scenario};
+use super::{Seed, Simulation};
+
+/// What the search may spend. Neither is a time, so that its result repeats.
+const RUNS: u32 = 1500;
+const STEPS: u64 = 300_000;
+
+/// A longer list of departures is no use to a reader, so the order is left to the seed's number.
+const LONGEST_ORDER: usize = 24;
+
+struct Search<'a, 's> {
+    settings: &'a Simulation,
+    scenario: Scenario<'s>,
+    problem: Problem,
+    best: Run,
+    runs: u32,
+    steps: u64,
+}
+
+/// Takes away what a failed run does not need: first its interruption and its faults, then its
+/// departures from the plain order.
+pub(super) fn shrink(settings: &Simulation, scenario: Scenario<'_>, run: Run) -> Run {
+    let Some(problem) = run.problem.clone() else { return run };
+    let mut search = Search { settings, scenario, problem, best: run, runs: 0, steps: 0 };
+    search.attempt(|seed| seed.order = Some(Vec::new()));
+    search.attempt(|seed| seed.interruption = None);
+    search.fewer_faults();
+    if search.best.seed.order.is_none() {
+        let drawn = search.best.seed.clone();
+        search.fewer_departures();
+        search.guess_departures();
+        search.fewer_faults();
+        if search.best.departures.len() > LONGEST_ORDER {
+            return Run::new(settings, drawn, scenario);
+        }
+    }
+    search.best
+}
+
+impl Search<'_, '_> {
+    /// Runs the best seed with a `change`, and keeps that if it fails likewise.
+    fn attempt(&mut self, change: impl FnOnce(&mut Seed)) -> bool {
+        let mut seed = self.best.seed.clone();
+        change(&mut seed);
+        if seed == self.best.seed || self.runs >= RUNS || self.steps >= STEPS {
+            return false;
+        }
+        let mut run = Run::new(self.settings, seed, self.scenario);
+        (self.runs, self.steps) = (self.runs + 1, self.steps + run.steps);
+        let fails = run.problem.as_ref().is_some_and(|it| it.is_like(&self.problem));
+        if fails {
+            // What was listed and never came up is dropped.
+            run.seed.order.iter_mut().for_each(|order| order.clone_from(&run.departures));
+            run.seed.faults.iter_mut().for_each(|faults| faults.clone_from(&run.faults));
+            self.best = run;
+        }
+        fails
+    }
+
+    fn fewer_faults(&mut self) {
+        self.remove_chunks(|run| &run.faults, |seed, faults| seed.faults = Some(faults));
+    }
+
+    fn fewer_departures(&mut self) {
+        self.remove_chunks(|run| &run.departures, |seed, order| seed.order = Some(order));
+    }
+
+    /// Removes ever smaller chunks of a list, until no single item can go. It works from the end, since
+    /// taking away a choice may renumber the later ones.
+    fn remove_chunks<T: Clone>(&mut self, list: fn(&Run) -> &[T], set: fn(&mut Seed, Vec<T>)) {
+        let mut size = list(&self.best).len();
+        while size > 0 {
+            let before = list(&self.best).len();
+            for start in (0..before).step_by(size).rev() {
+                let mut rest = list(&self.best).to_vec();
+                if start < rest.len() {
+                    rest.drain(start..(start + size).min(rest.len()));
+                    self.attempt(|seed| set(seed, rest));
+                }
+            }
+            if size > 1 || list(&self.best).len() >= before {
+                size /= 2;
+            }
+        }
+    }
+
+    /// That renumbering leaves many lists that cannot be cut down, though most bugs need only one or two
+    /// departures. So this tries such short lists afresh.
+    fn guess_departures(&mut self) {
+        let (mut rng, choices) = (Rng::with_seed(0), self.best.choices.max(1) * 5 / 4 + 1);
+        for length in 1..=3 {
+            for guess in 0..if length == 1 { 2 * choices } else { 300 } {
+                if self.best.departures.len() <= length {
+                    return;
+                }
+                let mut order: Vec<_> = match length {
+                    1 => vec![(guess % choices, 1 + guess / choices)],
+                    _ => (0..length).map(|_| (rng.u32(..choices), rng.u32(1..3))).collect(),
+                };
+                order.sort_unstable();
+                self.attempt(|seed| seed.order = Some(order));
+            }
+        }
+    }
+}
