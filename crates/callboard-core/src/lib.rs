@@ -72,7 +72,7 @@ pub mod __private {
     pub use crate::patterns::{end_stream, stream};
     pub use crate::runtime::steered;
     #[cfg(feature = "sim")]
-    pub use crate::sim::story::at_await;
+    pub use crate::sim::story::Awaited;
     pub use crate::task::spawn_thread;
     pub use crate::types::{
         Access, Ending, Group, Hook, InspectErr, Kind, Method, Spec, State, hook,

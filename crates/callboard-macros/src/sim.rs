@@ -31,11 +31,11 @@ struct Marker<'a> {
 }
 
 impl Marker<'_> {
-    /// The function returns its argument, so no type changes, and no temporary's scope.
+    /// The method gives `awaited` back, so no type changes, and no temporary's scope. It has the user's
+    /// own span, or `#[track_caller]` would report the attribute's line.
     fn mark(&self, awaited: &impl ToTokens, place: Span) -> Expr {
-        let span = Span::mixed_site().located_at(place);
-        let krate = crate::emit::placed(self.krate.clone(), span);
-        Expr::Verbatim(quote_spanned!(span=> #krate::__private::at_await(#awaited)))
+        let (krate, here) = (self.krate, quote_spanned!(place=> .here()));
+        Expr::Verbatim(quote!(#krate::__private::Awaited(#awaited) #here))
     }
 }
 

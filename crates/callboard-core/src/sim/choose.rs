@@ -4,11 +4,13 @@
 //! shortcut, no fault. A run is thus described by its departures from those. That list is what
 //! [`shrink`](super::shrink) cuts down, whichever way it was first drawn.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use fastrand::Rng;
 
 use super::Seed;
 use super::scheduler::Ready;
-use super::seed::Departure;
+use super::seed::{Departure, Fault};
 
 /// The order of events: who goes next, and which shortcuts are taken.
 pub(super) struct Order {
@@ -114,28 +116,35 @@ impl Strategy {
 }
 
 /// What the scenario asks of chance.
+///
+/// A fault is known by a hash of its name, and by how often that was offered before. So taking one away
+/// renumbers no other kind.
 pub(super) struct Chance {
-    listed: Option<Vec<u32>>,
+    listed: Option<Vec<Fault>>,
     faults: Rng,
     /// Apart from the faults', so that shrinking those leaves these alone.
     pub(super) values: Rng,
-    offered: u32,
-    pub(super) happened: Vec<u32>,
+    offered: BTreeMap<u32, u32>,
+    pub(super) happened: BTreeSet<Fault>,
 }
 
 impl Chance {
     pub(super) fn new(seed: &Seed) -> Self {
         let (faults, values) = (stream(seed.number, 1), stream(seed.number, 2));
-        Self { listed: seed.faults.clone(), faults, values, offered: 0, happened: Vec::new() }
+        let (offered, happened) = Default::default();
+        Self { listed: seed.faults.clone(), faults, values, offered, happened }
     }
 
-    pub(super) fn fault(&mut self, chance: f64) -> bool {
+    pub(super) fn fault(&mut self, name: &str, chance: f64) -> bool {
+        // Short, for the sake of a seed's text. Names that collide only share a count.
+        let kind = name.bytes().fold(0, |hash, byte| (hash * 31 + u32::from(byte)) % 997);
+        let offered = self.offered.entry(kind).or_default();
+        let fault = (kind, std::mem::replace(offered, *offered + 1));
         let happens = match &self.listed {
-            Some(listed) => listed.binary_search(&self.offered).is_ok(),
+            Some(listed) => listed.binary_search(&fault).is_ok(),
             None => self.faults.f64() < chance,
         };
-        self.happened.extend(happens.then_some(self.offered));
-        self.offered += 1;
+        self.happened.extend(happens.then_some(fault));
         happens
     }
 }

@@ -137,6 +137,14 @@ pub(super) fn line_of(task: &RawTask) -> Vec<TaskRef> {
 }
 
 impl Strike {
+    /// The task that it is aimed at.
+    pub(super) fn victim(&self) -> Option<TaskId> {
+        match self {
+            Self::Cancel(Mark { root, .. }) | Self::Deadline(root) => Some(root.id()),
+            Self::Crash(_) => None,
+        }
+    }
+
     pub(super) fn carry_out(self) {
         match self {
             Self::Cancel(Mark { root, location }) => {

@@ -75,7 +75,7 @@ pub fn sweep<F: Future<Output: Verdict>>(scenario: impl Fn() -> F) -> Result<Rep
     Simulation::new().sweep(scenario)
 }
 
-/// Runs `scenario` once, as it ran under `seed`. Its panics are printed as usual, with any backtrace.
+/// Runs `scenario` once, as it ran under `seed`.
 ///
 /// # Errors
 ///
@@ -111,9 +111,12 @@ pub fn interrupt(task: &impl AsTask) {
 #[track_caller]
 pub fn fault(name: impl Display, chance: f64) -> bool {
     assert!((0.0..=1.0).contains(&chance), "a fault's chance is from 0 to 1, and not {chance}");
-    let happens = World::with(|world| world.chance.lock().fault(chance)) == Some(true);
+    if !crate::runtime::sim::is_on() {
+        return false;
+    }
+    let name = name.to_string();
+    let happens = World::with(|world| world.chance.lock().fault(&name, chance)) == Some(true);
     if happens {
-        let name = name.to_string();
         World::with(|world| world.story.lock().fault(name));
     }
     happens

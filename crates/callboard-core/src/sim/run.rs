@@ -14,7 +14,7 @@ use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::time::{Sleep, sleep};
 
 use super::scheduler::Gate;
-use super::seed::Departure;
+use super::seed::{Departure, Fault};
 use super::story::Story;
 use super::world::World;
 use super::{FailureKind, Seed, Simulation};
@@ -33,8 +33,8 @@ pub(super) struct Run {
     /// How many choices of order it made.
     pub(super) choices: u32,
     pub(super) departures: Vec<Departure>,
-    /// The indexes of the scenario's faults that happened.
-    pub(super) faults: Vec<u32>,
+    /// Those of the scenario's that happened.
+    pub(super) faults: Vec<Fault>,
     /// How many points for its kind of interruption it reached, if it marked a task.
     pub(super) points: Option<u32>,
 }
@@ -81,7 +81,7 @@ impl Run {
                 (scheduler.steps, scheduler.order.made())
             };
             let points = Some(world.points.lock()).filter(|it| it.has_marks).map(|it| it.count);
-            let faults = world.chance.lock().happened.clone();
+            let faults = world.chance.lock().happened.iter().copied().collect();
             let story = std::mem::take(&mut *world.story.lock());
             world.end(|| drop(processes));
             Self { seed, problem, story, steps, choices, departures, faults, points }

@@ -18,12 +18,15 @@ pub struct Seed {
     pub(super) interruption: Option<(Interruption, u32)>,
     /// If there is no list, the order is drawn from the number.
     pub(super) order: Option<Vec<Departure>>,
-    /// Likewise: which of the faults that the scenario offers happen, by their indexes.
-    pub(super) faults: Option<Vec<u32>>,
+    /// Likewise: which of the faults that the scenario offers happen.
+    pub(super) faults: Option<Vec<Fault>>,
 }
 
 /// A choice that is not the plain one: its index among the run's choices, and what was chosen.
 pub(super) type Departure = (u32, u32);
+
+/// A fault that happens: its kind, and how often that has been offered before.
+pub(super) type Fault = (u32, u32);
 
 /// The text was not a [`Seed`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -41,14 +44,8 @@ impl Seed {
         let mut seed = Self::from(parts.next()?.parse::<u64>().ok()?);
         for part in parts {
             match part.split_once(':')? {
-                ("order", list) => {
-                    let departure = |text: &str| {
-                        let (index, choice) = text.split_once('.')?;
-                        index.parse().ok().zip(choice.parse().ok())
-                    };
-                    seed.order = Some(parse_list(list, departure)?);
-                }
-                ("faults", list) => seed.faults = Some(parse_list(list, |it| it.parse().ok())?),
+                ("order", list) => seed.order = Some(parse_list(list)?),
+                ("faults", list) => seed.faults = Some(parse_list(list)?),
                 (name, point) => {
                     let by = Interruption::ALL.into_iter().find(|it| it.name() == name)?;
                     seed.interruption = Some((by, point.parse().ok()?));
@@ -59,13 +56,18 @@ impl Seed {
     }
 }
 
-fn parse_list<T: Ord>(list: &str, item: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
-    let items = list.split(',').filter(|_| list != "none").map(item);
-    items.collect::<Option<Vec<_>>>().filter(|items| items.is_sorted())
+fn parse_list(list: &str) -> Option<Vec<(u32, u32)>> {
+    let pair = |text: &str| {
+        let (first, second) = text.split_once('.')?;
+        first.parse().ok().zip(second.parse().ok())
+    };
+    let pairs = list.split(',').filter(|_| list != "none").map(pair);
+    pairs.collect::<Option<Vec<_>>>().filter(|pairs| pairs.is_sorted())
 }
 
-fn write_list(items: impl Iterator<Item = String>) -> String {
-    items.reduce(|all, item| all + "," + &item).unwrap_or_else(|| "none".to_owned())
+fn write_list(list: &[(u32, u32)]) -> String {
+    let pairs = list.iter().map(|(first, second)| format!("{first}.{second}"));
+    pairs.reduce(|all, pair| all + "," + &pair).unwrap_or_else(|| "none".to_owned())
 }
 
 impl From<u64> for Seed {
@@ -89,11 +91,10 @@ impl fmt::Display for Seed {
             write!(f, "/{}:{point}", by.name())?;
         }
         if let Some(order) = &self.order {
-            let order = order.iter().map(|(index, choice)| format!("{index}.{choice}"));
             write!(f, "/order:{}", write_list(order))?;
         }
         if let Some(faults) = &self.faults {
-            write!(f, "/faults:{}", write_list(faults.iter().map(u32::to_string)))?;
+            write!(f, "/faults:{}", write_list(faults))?;
         }
         Ok(())
     }

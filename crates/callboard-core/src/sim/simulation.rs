@@ -175,9 +175,8 @@ impl Simulation {
         seed: impl Into<Seed>,
         scenario: impl Fn() -> F,
     ) -> Result<Report, Failure> {
-        let settings = Self { prints_panics: true, ..self.clone() };
         let seed = seed.into();
-        settings.conduct(scenario, &|search| search.judge(seed.clone(), Care::Replay).map(drop))
+        self.conduct(scenario, &|search| search.judge(seed.clone(), Care::Replay).map(drop))
     }
 
     fn search<F: Future<Output: Verdict>>(
@@ -186,7 +185,7 @@ impl Simulation {
         plan: Plan<'_>,
     ) -> Result<Report, Failure> {
         if let Some(seed) = variable::<Seed>("CALLBOARD_SIM_SEED") {
-            return self.replay(seed, scenario);
+            return Self { prints_panics: true, ..self.clone() }.replay(seed, scenario);
         }
         let (first, count) =
             (self.seeds.start, variable::<std::num::NonZeroU64>("CALLBOARD_SIM_SEEDS"));

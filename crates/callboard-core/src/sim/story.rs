@@ -84,20 +84,25 @@ impl PartialEq for Detail {
     }
 }
 
-/// Passes on what is about to be awaited in an actor's method, and notes the await's line.
-#[inline(always)]
-#[track_caller]
-pub fn at_await<T>(awaited: T) -> T {
-    fn note(line: Line) {
-        World::with(|world| {
-            let mut story = world.story.lock();
-            story.current().map(|task| task.place.in_method = Some(line))
-        });
+/// What is about to be awaited in an actor's method.
+#[derive(Debug)]
+pub struct Awaited<T>(pub T);
+
+impl<T> Awaited<T> {
+    /// Gives it back, and notes the await's line.
+    #[inline(always)]
+    #[track_caller]
+    pub fn here(self) -> T {
+        fn note(line: Line) {
+            World::with(|world| {
+                world.story.lock().current().map(|it| it.place.in_method = Some(line))
+            });
+        }
+        if sim::is_on() {
+            note(Location::caller());
+        }
+        self.0
     }
-    if sim::is_on() {
-        note(Location::caller());
-    }
-    awaited
 }
 
 impl Story {
@@ -140,6 +145,7 @@ impl Story {
                 place.handle = None;
                 What::Resumes
             }
+            Moment::Returns => return *place = Place::default(),
             Moment::Ended if task.load().is_failing() => {
                 let error = task.error();
                 What::Fails(error.kind(), Detail(error.to_string()))
@@ -196,15 +202,20 @@ impl Story {
         })
     }
 
-    /// Says what a task is doing at a `moment` that has yet to be told.
-    pub(super) fn describe(&self, id: TaskId, moment: Moment) -> String {
-        let place = self.place(self.tasks.get(&id).map(|task| task.place).unwrap_or_default());
-        let task = self.name(Who::Task(id));
-        match moment {
-            Moment::Begins => format!("{task} is about to begin"),
-            Moment::Waits => format!("{task} begins to wait{place}"),
-            Moment::Resumes => format!("{task} has waited{place}, and is about to go on"),
-            _ => format!("{task} is returning"),
+    /// Says when `victim` is struck: at a `moment` of the task `id` that has yet to be told.
+    pub(super) fn when(&self, victim: Option<TaskId>, id: TaskId, moment: Moment) -> String {
+        let place = |id| self.tasks.get(&id).map(|task| task.place).unwrap_or_default();
+        let is_own = victim == Some(id);
+        let task = if is_own { "it".to_owned() } else { self.name(Who::Task(id)).to_string() };
+        let when = match moment {
+            Moment::Begins => format!("as {task} is about to begin"),
+            Moment::Waits => format!("as {task} begins to wait{}", self.place(place(id))),
+            Moment::Resumes => format!("as {task} ends its wait{}", self.place(place(id))),
+            _ => format!("as {task} is returning"),
+        };
+        match victim.map(place).filter(|place| !is_own && *place != Place::default()) {
+            Some(place) => format!("in its wait{}, {when}", self.place(place)),
+            None => when,
         }
     }
 
@@ -217,11 +228,18 @@ impl Story {
     /// The first event in which two runs differ, as each has it.
     pub(super) fn parting(&self, other: &Self) -> Option<[String; 2]> {
         let index = (0..self.events.len().max(other.events.len()))
-            .find(|&index| self.events.get(index) != other.events.get(index))?;
+            .find(|&index| self.essence(index) != other.essence(index))?;
         Some([self, other].map(|story| match story.events.get(index) {
             Some(event) => format!("at {:?}, {}", event.time, story.tell(event)),
             None => "it is over".to_owned(),
         }))
+    }
+
+    /// An event, with what is submitted in it and to whom.
+    fn essence(&self, index: usize) -> Option<impl PartialEq> {
+        let event = self.events.get(index)?;
+        let task = if let What::Submits(id) = event.what { self.tasks.get(&id) } else { None };
+        Some((event, task.map(|it| (&*it.name, it.callee.as_ref().map(|callee| callee.id)))))
     }
 
     /// Writes the last `most` events, one to a line.
@@ -324,7 +342,7 @@ impl Story {
             What::Resumes => write!(f, "{who} goes on"),
             What::Finishes => write!(f, "{who} finishes"),
             What::Fails(_, Detail(error)) => write!(f, "{}", OneLine(error)),
-            What::Panics(Detail(text)) => write!(f, "{who} {}", OneLine(text)),
+            What::Panics(Detail(text)) => write!(f, "{who} {}", OneLine(text.replace('\n', " "))),
             What::Notes(text) => write!(f, "{who} notes: {}", OneLine(text)),
             What::Fault(text) => write!(f, "FAULT: {}", OneLine(text)),
         })

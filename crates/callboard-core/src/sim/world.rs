@@ -141,7 +141,7 @@ impl Simulator for World {
         let Some(strike) = strike else { return self.story.lock().see(task, moment) };
 
         let mut story = self.story.lock();
-        let fault = format!("{strike} as {}", story.describe(task.id(), moment));
+        let fault = format!("{strike} {}", story.when(strike.victim(), task.id(), moment));
         if moment == Moment::Waits {
             story.see(task, moment);
         }

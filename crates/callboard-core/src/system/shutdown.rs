@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::System;
@@ -50,9 +51,11 @@ impl fmt::Display for ShutdownReport {
 
 pub(super) async fn run(system: System, grace: Duration) -> ShutdownReport {
     system.0.close();
-    let runtime = system.0.handle().clone();
+    let (runtime, (give, report)) = (system.0.clone(), oneshot::channel());
+    let shutdown = Shutdown::new(system);
+    runtime.spawn(async move { drop(give.send(shutdown.run(grace).await)) });
     // If the runtime is dropped first, it has ended everything itself.
-    runtime.spawn(Shutdown::new(system).run(grace)).await.unwrap_or_default()
+    report.await.unwrap_or_default()
 }
 
 struct Shutdown {

@@ -88,7 +88,7 @@ fn private(actor: &Actor, span: Span) -> TokenStream {
 }
 
 /// The same tokens, whose errors appear at `span`.
-pub(crate) fn placed(tokens: TokenStream, span: Span) -> TokenStream {
+fn placed(tokens: TokenStream, span: Span) -> TokenStream {
     let place = |mut token: TokenTree| {
         token.set_span(token.span().located_at(span));
         token

@@ -251,12 +251,12 @@ async fn finish(clients: Vec<TaskHandle<()>>) {
     join_all(clients).await.into_iter().for_each(Result::unwrap);
 }
 
-#[track_caller]
-fn assert_all_ended(seen: &Shared) {
-    let seen = seen.lock().unwrap();
-    assert_eq!(seen.wrong, [""; 0]);
-    assert_eq!(seen.live, [0; 0], "a state is left");
+async fn assert_all_ended(seen: &Shared) {
+    assert_eq!(seen.lock().unwrap().wrong, [""; 0]);
+    assert_eq!(seen.lock().unwrap().live, [0; 0], "a state is left");
     assert!(System::current().list_actors().is_empty());
+    // A task that was made inside a shield may outlive its actor.
+    sleep_ms(5).await;
 }
 
 fn any<T: Clone>(items: &[T]) -> T {
@@ -292,7 +292,7 @@ async fn an_actor_that_restarts() {
     let end = actor.join();
     drop(actor);
     end.await;
-    assert_all_ended(&seen);
+    assert_all_ended(&seen).await;
 }
 
 #[sim::test(seeds = 0..100)]
@@ -306,7 +306,7 @@ async fn a_pool() {
     finish(clients).await;
     pool.stop();
     pool.join().await;
-    assert_all_ended(&seen);
+    assert_all_ended(&seen).await;
 }
 
 /// Two children, and a nested supervisor with a third.
@@ -340,7 +340,7 @@ async fn a_tree_of_supervisors() {
     } else {
         finish(clients).await;
     }
-    assert_all_ended(&seen);
+    assert_all_ended(&seen).await;
 }
 
 #[sim::test(seeds = 0..100)]
@@ -357,17 +357,21 @@ async fn a_shutdown_at_any_moment() {
     let (grace, start) = (Duration::from_millis(any(&[0, 4, 1000])), tokio::time::Instant::now());
     let report = System::current().shutdown(grace).await;
     assert!(start.elapsed() <= 2 * grace, "it took {:?}", start.elapsed());
-    assert!(System::current().list_tasks().is_empty());
+
+    if grace.as_secs() > 0 {
+        assert!(report.abandoned.is_empty() && report.killed.is_empty(), "{report:?}");
+    }
+    if report.abandoned.is_empty() && report.killed.is_empty() {
+        assert!(System::current().list_tasks().is_empty());
+    } else {
+        // What was abandoned or killed has yet to be dropped.
+        sleep_ms(1).await;
+    }
     for result in join_all(clients).await {
         assert!(result.as_ref().err().is_none_or(|it| it.kind() != Panicked), "{result:?}");
     }
-    if grace.as_secs() > 0 {
-        assert!(report.abandoned.is_empty() && report.killed.is_empty(), "{report:?}");
-    } else {
-        // Those that were killed need a moment.
-        sleep_ms(1).await;
-    }
-    assert_all_ended(&seen);
+
+    assert_all_ended(&seen).await;
 }
 
 #[sim::test(seeds = 0..100, by = [Cancel, Deadline, Crash], orders = 1)]
@@ -390,7 +394,7 @@ async fn a_stream_gives_what_was_sent_and_then_its_end() {
     meddler.await.unwrap();
     actor.stop();
     actor.join().await;
-    assert_all_ended(&seen);
+    assert_all_ended(&seen).await;
 }
 
 #[sim::test(seeds = 0..100)]
@@ -414,5 +418,5 @@ async fn no_message_or_tick_starts_after_its_cancel() {
     actor.stop();
     actor.join().await;
     assert_eq!(seen.lock().unwrap().begun, begun);
-    assert_all_ended(&seen);
+    assert_all_ended(&seen).await;
 }

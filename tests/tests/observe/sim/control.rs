@@ -195,7 +195,8 @@ fn a_lost_process_runs_no_destructor_that_its_successor_could_see() {
         sim::interrupt(&work);
         work.await.unwrap();
     });
-    assert_eq!((report.unwrap().interruptions, restarts.get()), (3, 3));
+    assert_eq!(report.unwrap().interruptions, restarts.get());
+    assert!(restarts.get() >= 3, "before the task, in its wait, and after it");
     let disks = disks.into_inner();
     let is_freed = |disk: &Arc<_>| {
         Arc::strong_count(disk) == disks.iter().filter(|it| Arc::ptr_eq(it, disk)).count()

@@ -103,7 +103,7 @@ fn each_way_to_fail_has_its_kind() {
 #[test]
 fn a_seed_reads_back_and_bad_text_is_refused() {
     for text in
-        ["17", "0/cancel:3/order:none/faults:none", "4/process-loss:0/order:1.2,5.1/faults:0,9"]
+        ["17", "0/cancel:3/order:none/faults:none", "4/process-loss:0/order:1.2,5.1/faults:0.0,9.3"]
     {
         assert_eq!(text.parse::<Seed>().unwrap().to_string(), text);
     }

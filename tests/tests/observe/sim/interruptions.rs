@@ -43,15 +43,16 @@ fn a_cancel_tears_a_transfer() {
         let _ = transfer.await;
         assert_eq!(bank.total().await.unwrap(), 100, "money was lost");
     });
-    let call = "Bank.transfer (task 1)";
-    let expected = format!("{call} is cancelled as {call} begins to wait at {}:{LINE}", file!());
+
+    let expected =
+        format!("Bank.transfer (task 1) is cancelled as it begins to wait at {}:{LINE}", file!());
     assert_eq!(failure.faults().collect::<Vec<_>>(), [expected]);
 }
 
 /// The seat is held, and the booking has yet to hear of it.
 #[test]
 fn a_cancel_leaks_a_seat() {
-    let words = "has waited for Cell.add (task 2) at ";
+    let words = "is cancelled in its wait for Cell.add (task 2) at ";
     plant(Sweep(Cancel), (Panic, words), async |is_fixed| {
         let held = cell(0);
         let seats = held.clone();
@@ -143,7 +144,7 @@ fn a_cancel_lands_as_a_write_returns() {
         }
     }
 
-    plant(Sweep(Cancel), (Panic, "Log.append (task 1) is returning"), async |is_fixed| {
+    plant(Sweep(Cancel), (Panic, "is cancelled as it is returning"), async |is_fixed| {
         let log = spawn(Log(0));
         let append = if is_fixed { log.append_whole() } else { log.append() };
         sim::interrupt(&append);

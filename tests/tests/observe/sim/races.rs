@@ -158,12 +158,10 @@ fn a_notification_comes_between_the_check_and_the_wait() {
                 }
             }
         });
-        jobs.add(1).await.unwrap();
-        if is_fixed {
-            arrived.notify_one()
-        } else {
-            arrived.notify_waiters()
-        }
+        spawn_task(async move {
+            jobs.add(1).await.unwrap();
+            if is_fixed { arrived.notify_one() } else { arrived.notify_waiters() }
+        });
         worker.await.unwrap();
     });
 }
@@ -203,9 +201,12 @@ fn a_cache_is_filled_with_what_was_just_invalidated() {
                 cache.fill(value, is_fixed.then_some(generation)).await.unwrap();
             }
         });
-        row.set(2).await.unwrap();
-        cache.invalidate().await.unwrap();
-        reader.await.unwrap();
+        let stale = cache.clone();
+        let writer = spawn_task(async move {
+            row.set(2).await.unwrap();
+            stale.invalidate().await.unwrap();
+        });
+        try_join_all([reader, writer]).await.unwrap();
         assert_ne!(cache.get().await.unwrap().0, Some(1), "the cache is stale");
     });
 }
