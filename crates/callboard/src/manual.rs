@@ -31,6 +31,11 @@ pages! {
     dashboard: "docs/dashboard.md",
 }
 
+#[cfg(feature = "sim")]
+pages! {
+    simulation: "docs/simulation.md",
+}
+
 #[cfg(feature = "tower")]
 pages! {
     services: "docs/services.md",

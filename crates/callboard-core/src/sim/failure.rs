@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use super::Seed;
 use super::run::{Problem, Run};
 
-/// A failure prints this many events, or with `{:#}`, all.
+/// A failure that a search has found prints this many events.
 const SHOWN: usize = 60;
 
 /// What a simulation that found nothing has tried.
@@ -23,10 +23,14 @@ pub struct Report {
 
 /// A run that went wrong, shrunk.
 ///
-/// Its text has the problem, the faults that it takes, the last 60 events, and the line that replays
-/// it. `{:#}` has every event. `Debug` gives the same text, so that `unwrap` prints it.
+/// Its text has the problem, the faults that it takes, the events, and the line that replays it. Unless
+/// it comes from a replay, those are the last 60 events. `Debug` gives the same text, so that `unwrap` prints it.
 #[derive(thiserror::Error)]
-pub struct Failure(Box<(Problem, Run)>);
+pub struct Failure {
+    problem: Problem,
+    run: Box<Run>,
+    shown: usize,
+}
 
 /// What went wrong in a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,22 +54,26 @@ pub enum FailureKind {
 
 impl Failure {
     pub(super) fn new(problem: Problem, run: Run) -> Self {
-        Self(Box::new((problem, run)))
+        Self { problem, run: Box::new(run), shown: SHOWN }
+    }
+
+    pub(super) fn in_full(self) -> Self {
+        Self { shown: usize::MAX, ..self }
     }
 
     /// What went wrong.
     pub fn kind(&self) -> FailureKind {
-        self.0.0.kind
+        self.problem.kind
     }
 
     /// What [`replay`](super::replay) repeats the run from.
     pub fn seed(&self) -> Seed {
-        self.0.1.seed.clone()
+        self.run.seed.clone()
     }
 
     /// The interruption and the [faults](super::fault) that are left after shrinking, in order.
     pub fn faults(&self) -> impl Iterator<Item = &str> {
-        self.0.1.story.faults()
+        self.run.story.faults()
     }
 
     /// Writes every event in Chrome's trace-event format, which [Perfetto](https://ui.perfetto.dev)
@@ -77,21 +85,21 @@ impl Failure {
     /// If `out` fails.
     pub fn write_chrome_trace(&self, out: impl Write) -> io::Result<()> {
         let mut out = BufWriter::new(out);
-        self.0.1.story.write_chrome_trace(&mut out)?;
+        self.run.story.write_chrome_trace(&mut out)?;
         out.flush()
     }
 }
 
 impl Display for Failure {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (problem, Run { seed, story, .. }) = &*self.0;
+        let (problem, Run { seed, story, .. }) = (&self.problem, &*self.run);
         writeln!(f, "{}", problem.text.trim_end())?;
         if self.faults().next().is_some() {
             writeln!(f, "\nIt happens when:")?;
             self.faults().try_for_each(|fault| writeln!(f, "  {fault}"))?;
         }
         writeln!(f, "\nIn order:")?;
-        story.write(if f.alternate() { usize::MAX } else { SHOWN }, f)?;
+        story.write(self.shown, f)?;
         writeln!(f, "\nTo replay it, run the test with CALLBOARD_SIM_SEED={seed}")?;
         write!(f, "or call sim::replay(\"{seed}\".parse::<sim::Seed>().unwrap(), scenario)")
     }

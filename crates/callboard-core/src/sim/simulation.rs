@@ -177,6 +177,7 @@ impl Simulation {
     ) -> Result<Report, Failure> {
         let seed = seed.into();
         self.conduct(scenario, &|search| search.judge(seed.clone(), Care::Replay).map(drop))
+            .map_err(Failure::in_full)
     }
 
     fn search<F: Future<Output: Verdict>>(

@@ -137,8 +137,10 @@ impl Story {
             return;
         }
         let Some(Task { place, .. }) = self.tasks.get_mut(&id) else { return };
+        let state = task.load();
         let what = match moment {
-            Moment::Begins | Moment::Resumes if task.has_ended() => return,
+            // Such a poll only drops the body, as a rule.
+            Moment::Begins | Moment::Resumes if state.is_failing() || state.is_evicted() => return,
             Moment::Begins => What::Begins,
             Moment::Waits => What::Waits(*place),
             Moment::Resumes => {
@@ -146,7 +148,7 @@ impl Story {
                 What::Resumes
             }
             Moment::Returns => return *place = Place::default(),
-            Moment::Ended if task.load().is_failing() => {
+            Moment::Ended if state.is_failing() => {
                 let error = task.error();
                 What::Fails(error.kind(), Detail(error.to_string()))
             }
@@ -246,7 +248,7 @@ impl Story {
     pub(super) fn write(&self, most: usize, f: &mut Formatter<'_>) -> fmt::Result {
         let skipped = self.events.len().saturating_sub(most);
         if skipped > 0 {
-            writeln!(f, "  ({skipped} earlier events are in the trace)")?;
+            writeln!(f, "  (and before these, {skipped} that a replay prints)")?;
         }
         let mut shown = None;
         self.events[skipped..].iter().try_for_each(|event| {

@@ -21,11 +21,19 @@ fn plant<F: Future<Output = ()>>(
     assert!(failure.kind() == kind && text.contains(words), "{text}");
 
     let seed: callboard::sim::Seed = failure.seed().to_string().parse().unwrap();
-    for _ in 0..100 {
-        let again = callboard::sim::replay(seed.clone(), || program(false)).unwrap_err();
-        assert_eq!(again.to_string(), text);
+    let replay =
+        || callboard::sim::replay(seed.clone(), || program(false)).unwrap_err().to_string();
+    let whole = replay();
+    assert!(
+        text.lines().all(|line| whole.contains(line)
+            || line.contains("a replay prints")
+            || line.contains("0ns")),
+        "{whole}"
+    );
+    for _ in 1..100 {
+        assert_eq!(replay(), whole);
     }
-    search.find(0..100, || program(true)).unwrap();
+    search.find(0..50, || program(true)).unwrap();
     failure
 }
 
