@@ -54,8 +54,8 @@ fn a_cancel_tears_a_transfer() {
 fn a_cancel_leaks_a_seat() {
     let words = "is cancelled in its wait for Cell.add (task 2) at ";
     plant(Sweep(Cancel), (Panic, words), async |is_fixed| {
-        let held = cell(0);
-        let seats = held.clone();
+        let taken = cell(0);
+        let seats = taken.clone();
         let booking = spawn_task(async move {
             let hold = async || seats.add(1).await.unwrap();
             if is_fixed {
@@ -68,7 +68,7 @@ fn a_cancel_leaks_a_seat() {
         });
         sim::interrupt(&booking);
         let is_booked = booking.await.is_ok();
-        assert_eq!(held.get().await.unwrap(), i64::from(is_booked));
+        assert_eq!(taken.get().await.unwrap(), i64::from(is_booked));
     });
 }
 
@@ -198,13 +198,13 @@ fn a_call_that_is_retried_after_a_crash_sends_twice() {
     }
 
     plant(Sweep(Crash), (Panic, "Mailer (actor 2) crashes"), async |is_fixed| {
-        let sent = cell(0);
-        let (outbox, options) = (sent.clone(), ActorOptions::new().max_restarts(1));
+        let mails = cell(0);
+        let (outbox, options) = (mails.clone(), ActorOptions::new().max_restarts(1));
         let mailer = options.spawn_with(async move || Ok::<_, Infallible>(Mailer(outbox))).unwrap();
         let send = mailer.send(is_fixed);
         sim::interrupt(&send);
         // The sweep crashes the outbox too, which has no restart.
-        if let (Ok(()), Ok(count)) = (send.await, sent.get().await) {
+        if let (Ok(()), Ok(count)) = (send.await, mails.get().await) {
             assert_eq!(count, 1);
         }
     });

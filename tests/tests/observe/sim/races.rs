@@ -261,7 +261,7 @@ fn a_message_falls_between_the_snapshot_and_the_subscription() {
         let (market, high) = (spawn(Market(1, prices.clone())), spawn(High(0)));
         let trader = market.clone();
         let trade = spawn_task(async move { trader.trade(9).await.unwrap() });
-        let subscribe = || prices.subscribe(&high, |high, price| high.see(price));
+        let subscribe = || prices.subscribe(&high, HighRef::see);
         is_fixed.then(subscribe);
         high.see(market.price().await.unwrap());
         (!is_fixed).then(subscribe);
