@@ -49,11 +49,12 @@ impl fmt::Display for ShutdownReport {
     }
 }
 
-pub(super) async fn run(system: System, grace: Duration) -> ShutdownReport {
+/// Accepted work has `grace`, and the rest ends within `more` after that.
+pub(super) async fn run(system: System, grace: Duration, more: Duration) -> ShutdownReport {
     system.0.close();
     let (runtime, (give, report)) = (system.0.clone(), oneshot::channel());
     let shutdown = Shutdown::new(system);
-    runtime.spawn(async move { drop(give.send(shutdown.run(grace).await)) });
+    runtime.spawn(async move { drop(give.send(shutdown.run(grace, more).await)) });
     // If the runtime is dropped first, it has ended everything itself.
     report.await.unwrap_or_default()
 }
@@ -78,9 +79,9 @@ impl Shutdown {
         Self { system, spared_tasks, spared_actors, cancelled: Vec::new() }
     }
 
-    async fn run(mut self, grace: Duration) -> ShutdownReport {
+    async fn run(mut self, grace: Duration, more: Duration) -> ShutdownReport {
         let grace = grace.min(LONGEST);
-        let deadline = Instant::now() + 2 * grace;
+        let deadline = Instant::now() + grace + more.min(LONGEST);
         if timeout(grace, self.wait_for_work()).await.is_err() {
             self.cancel_round(self.live());
         }

@@ -30,7 +30,7 @@ impl Values {
         Self(Some(own.iter().chain(earlier.iter().filter(is_kept)).cloned().collect()))
     }
 
-    fn find<T: Any>(&self) -> Option<&T> {
+    pub(super) fn find<T: Any>(&self) -> Option<&T> {
         self.0.as_ref()?.iter().find_map(|value| value.downcast_ref())
     }
 }

@@ -34,6 +34,8 @@ pub enum TaskErrorKind {
     BadMessage,
     /// A stream's method returned an `Err`, which is the [`Error::source`].
     ReturnedErr,
+    /// A stored actor's call could not be committed, or was refused. [`Error::source`] says why.
+    Store,
 }
 
 impl TaskErrorKind {
@@ -47,7 +49,7 @@ impl TaskErrorKind {
             Self::Cancelled => "was cancelled",
             Self::DeadlineExceeded => "exceeded its deadline",
             Self::Panicked => "panicked",
-            Self::ActorDied | Self::Shutdown | Self::BadMessage => "failed",
+            Self::ActorDied | Self::Shutdown | Self::BadMessage | Self::Store => "failed",
             Self::ReturnedErr => "returned an error",
             Self::MailboxFull => "was refused",
             Self::Deadlock => "was in a deadlock",
@@ -223,12 +225,19 @@ struct Repr {
     id: TaskId,
     name: Name,
     started: bool,
+    outcome_unknown: bool,
     failure: Arc<Failure>,
 }
 
 impl TaskError {
     pub(crate) fn new(id: TaskId, name: Name, started: bool, failure: Arc<Failure>) -> Self {
-        Self(Arc::new(Repr { id, name, started, failure }))
+        Self(Arc::new(Repr { id, name, started, outcome_unknown: false, failure }))
+    }
+
+    /// For an error that has just been made.
+    pub(crate) fn with_outcome_unknown(mut self, is_unknown: bool) -> Self {
+        Arc::get_mut(&mut self.0).expect("it has no clone yet").outcome_unknown = is_unknown;
+        self
     }
 
     /// What kind of thing happened.
@@ -250,6 +259,12 @@ impl TaskError {
     /// Whether any of the task's body ran. If none did, it is safe to send again.
     pub fn started(&self) -> bool {
         self.0.started
+    }
+
+    /// Whether nobody can say what became of it: the node that it was sent to died or fell silent, or
+    /// a store did not confirm its commit. It may then have taken effect, may never, or may do so yet.
+    pub fn outcome_unknown(&self) -> bool {
+        self.0.outcome_unknown
     }
 
     /// The [reason](crate::Cancel::reason) that was given for cancelling this task or its ancestor.
@@ -277,7 +292,8 @@ impl fmt::Display for TaskError {
         write!(f, "{} (task {}) {}", &*self.0.name, self.0.id, self.kind().phrase())?;
         let failure = &*self.0.failure;
         let obstacle = failure.obstacle.get().and_then(|obstacle| obstacle.detail.as_ref());
-        failure.detail.iter().chain(obstacle).try_for_each(|detail| write!(f, ": {detail}"))
+        failure.detail.iter().chain(obstacle).try_for_each(|detail| write!(f, ": {detail}"))?;
+        f.write_str(if self.outcome_unknown() { " (its outcome is unknown)" } else { "" })
     }
 }
 
