@@ -31,7 +31,7 @@ pages! {
     dashboard: "docs/dashboard.md",
 }
 
-#[cfg(feature = "sim")]
+#[cfg(all(feature = "sim", feature = "store"))]
 pages! {
     simulation: "docs/simulation.md",
 }

@@ -10,6 +10,7 @@ use callboard_core::__private::remote::{Away, Passport, Relay, Strike, has_free}
 use callboard_core::{ActorId, System, TaskId, TaskRef};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::address::Registry;
@@ -57,6 +58,10 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn life(&self) -> Arc<Life> {
         self.lives.borrow().clone()
+    }
+
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+        self.runtime.spawn(self.backend.host(Box::pin(work)))
     }
 
     /// How often leases are renewed. It is also how long others are waited for where that is
@@ -173,7 +178,7 @@ impl LifeContext {
     pub(crate) fn spawn(&self, job: impl Future<Output = ()> + Send + 'static) {
         let over = self.life.over.clone();
         // `run_until_cancelled` would poll the job once more.
-        self.node.runtime.spawn(async move {
+        self.node.spawn(async move {
             tokio::select! {
                 biased;
                 () = over.cancelled() => {}

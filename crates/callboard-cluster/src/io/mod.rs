@@ -24,6 +24,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Runs `work` where the node's own tasks cannot hold it up.
     fn spawn_apart(&self, work: BoxFuture<'static, ()>) -> std::io::Result<()>;
 
+    /// Wraps all the `work` of one of the node's Tokio tasks.
+    fn host(&self, work: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+        work
+    }
+
     fn now(&self) -> Moment;
 
     /// A number that no other node will draw.

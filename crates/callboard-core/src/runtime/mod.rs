@@ -11,5 +11,5 @@ mod workers;
 
 pub(crate) use context::{OnRuntime, Registry, RuntimeContext};
 pub(crate) use speed::Speed;
-pub use workers::steered;
 pub(crate) use workers::{Worker, spawn_local};
+pub use workers::{drop_blocking, steered};

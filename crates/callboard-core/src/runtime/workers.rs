@@ -101,3 +101,12 @@ pub fn steered(work: impl Future<Output = ()> + Send + 'static) -> impl Future<O
     };
     work
 }
+
+/// Drops `value` where that may block.
+///
+/// # Panics
+///
+/// Outside a Tokio runtime.
+pub fn drop_blocking(value: impl Send + 'static) {
+    RuntimeContext::current().spawn_blocking(move || drop(value));
+}

@@ -24,6 +24,7 @@ use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 pub use self::failure::{Failure, FailureKind, Report};
 pub use self::interrupt::Interruption;
@@ -165,6 +166,12 @@ pub fn durable<T: Clone + Send + Sync + 'static>(name: &str, make: impl FnOnce()
         panic!("the durable {name:?} has another type")
     };
     value.clone()
+}
+
+/// The simulated time since the run began. Unlike Tokio's clock, it goes on through a
+/// [`ProcessLoss`](Interruption::ProcessLoss). Outside a simulation, it is zero.
+pub fn elapsed() -> Duration {
+    World::with(|world| world.story.lock().elapsed()).unwrap_or_default()
 }
 
 /// Whether the scenario has started again after a [`ProcessLoss`](Interruption::ProcessLoss).

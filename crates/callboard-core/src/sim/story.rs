@@ -112,6 +112,10 @@ impl Story {
             Some((Instant::now(), self.events.last().map_or(Duration::ZERO, |it| it.time)));
     }
 
+    pub(super) fn elapsed(&self) -> Duration {
+        self.epoch.map_or(Duration::ZERO, |(epoch, earlier)| earlier + epoch.elapsed())
+    }
+
     pub(super) fn set_in_scenario(&mut self, in_scenario: bool) {
         self.in_scenario = in_scenario;
         if in_scenario {
@@ -301,8 +305,7 @@ impl Story {
     }
 
     fn push(&mut self, who: Who, what: What) {
-        let time = self.epoch.map_or(Duration::ZERO, |(epoch, earlier)| earlier + epoch.elapsed());
-        self.events.push(Event { time, who, what });
+        self.events.push(Event { time: self.elapsed(), who, what });
     }
 
     fn name(&self, who: Who) -> impl Display {

@@ -129,7 +129,7 @@ impl Store {
         let kind = kinds.entry(name).or_insert_with(|| kind.clone()).clone();
         drop(kinds);
         if is_first {
-            tokio::spawn(store.closing.clone().run_until_cancelled_owned(post::run(kind.clone())));
+            super::spawn(store.closing.clone().run_until_cancelled_owned(post::run(kind.clone())));
         }
         match kind.keys::<A>() {
             None => Err(StoreError::invalid(format!(

@@ -68,3 +68,8 @@ type Result<T, E = StoreError> = std::result::Result<T, E>;
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Spawns a Tokio task that a simulation can steer.
+fn spawn(work: impl Future + Send + 'static) {
+    tokio::spawn(callboard_core::__private::steered(futures_util::FutureExt::map(work, drop)));
+}

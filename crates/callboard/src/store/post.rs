@@ -77,7 +77,7 @@ fn start_round(kind: &Arc<Kind>, mut address: Address) -> bool {
         plan.rounds.insert(address.clone(), false);
         drop(plan);
         let (kind, closing) = (kind.clone(), kind.store.closing.clone());
-        tokio::spawn(
+        super::spawn(
             closing.run_until_cancelled_owned(async move { round(&kind, &address).await }),
         );
     }

@@ -46,7 +46,7 @@ impl Shared {
             closed: CancellationToken::new(),
             latencies: Mutex::default(),
         });
-        tokio::spawn(Open(this.clone()).run(queued));
+        super::spawn(Open(this.clone()).run(queued));
         this
     }
 
@@ -95,7 +95,7 @@ impl Open {
         };
         select(pin!(committer::run(&store, &mut queued)), pin!(finish)).await;
         drop(queued);
-        let _ = tokio::task::spawn_blocking(move || drop(self)).await;
+        callboard_core::__private::drop_blocking(self);
     }
 }
 

@@ -10,6 +10,7 @@ mod files;
 mod keys;
 mod notes;
 mod outbox;
+mod simulated;
 mod versions;
 
 use std::error::Error;

@@ -6,6 +6,7 @@ mod table;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Waker;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -110,6 +111,8 @@ struct State {
     table: Table,
     is_server_down: bool,
     isolated: BTreeSet<String>,
+    /// The nodes that are frozen, with their tasks that have been woken since.
+    frozen: BTreeMap<String, Vec<Waker>>,
     /// Pairs of nodes that cannot reach each other, in both orders.
     severed: BTreeSet<(String, String)>,
     /// The name of each node that has not crashed, by the number of its port.
@@ -129,6 +132,7 @@ impl Network {
             table: Table::default(),
             is_server_down: false,
             isolated: BTreeSet::new(),
+            frozen: BTreeMap::new(),
             severed: BTreeSet::new(),
             ports: BTreeMap::new(),
             ports_opened: 0,
@@ -151,6 +155,17 @@ impl Network {
         set(&mut self.lock().isolated, node.to_owned(), is_isolated);
     }
 
+    /// Sets whether the node with this name is frozen. Meanwhile it renews no lease and handles no
+    /// message, and those wait for it. Calls that have reached its actors go on.
+    pub fn set_frozen(&self, node: &str, is_frozen: bool) {
+        if is_frozen {
+            self.lock().frozen.entry(node.to_owned()).or_default();
+        } else {
+            let woken = self.lock().frozen.remove(node);
+            woken.into_iter().flatten().for_each(Waker::wake);
+        }
+    }
+
     /// Sets whether messages between two nodes are lost. Both still reach the store, so neither is
     /// declared dead.
     pub fn set_partitioned(&self, first: &str, second: &str, is_partitioned: bool) {
@@ -162,6 +177,8 @@ impl Network {
     /// Ends the node with this name as if its process had been killed: it sends nothing more, and
     /// the actors that the cluster placed on it are killed. Another can then join under its name.
     pub fn crash(&self, node: &str) {
+        // Its tasks must run to end.
+        self.set_frozen(node, false);
         let State { ports, subscribers, .. } = &mut *self.lock();
         ports.retain(|_, name| name != node);
         for subscribers in subscribers.values_mut() {
@@ -198,6 +215,12 @@ impl State {
     /// The name of the node at `port`, if that can reach the server.
     fn connected(&self, port: u64) -> Option<&String> {
         self.ports.get(&port).filter(|name| !self.is_server_down && !self.isolated.contains(*name))
+    }
+
+    /// If the node at `port` is frozen, keeps `waker` until it thaws.
+    fn waits_for_thaw(&mut self, port: u64, waker: &Waker) -> bool {
+        let woken = self.ports.get(&port).and_then(|name| self.frozen.get_mut(name));
+        woken.map(|woken| woken.push(waker.clone())).is_some()
     }
 
     fn can_pass(&self, from: u64, to: u64) -> bool {

@@ -1,10 +1,12 @@
 //! One node's end of a network in memory.
 
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use callboard_core::__private::steered;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream};
 use tokio::runtime::Handle;
@@ -70,10 +72,10 @@ impl Port {
             Some(delay) => {
                 // Weak, so that a crash closes the inbox at once.
                 let inbox = inbox.downgrade();
-                self.runtime.spawn(async move {
+                self.runtime.spawn(steered(async move {
                     sleep(delay).await;
-                    inbox.upgrade().map(|inbox| inbox.send(payload))
-                });
+                    inbox.upgrade().map(|inbox| inbox.send(payload));
+                }));
             }
             None => {}
         }
@@ -88,8 +90,16 @@ impl Backend for Port {
 
     /// On the node's own runtime after all, whose clock may be paused.
     fn spawn_apart(&self, work: BoxFuture<'static, ()>) -> std::io::Result<()> {
-        self.runtime.spawn(work);
+        self.runtime.spawn(self.host(work));
         Ok(())
+    }
+
+    fn host(&self, mut work: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+        let (network, number) = (self.network.clone(), self.number);
+        Box::pin(steered(poll_fn(move |cx| {
+            let is_frozen = network.lock().waits_for_thaw(number, cx.waker());
+            if is_frozen { Poll::Pending } else { work.as_mut().poll(cx) }
+        })))
     }
 
     fn now(&self) -> Moment {

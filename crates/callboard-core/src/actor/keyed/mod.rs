@@ -102,7 +102,10 @@ impl Keys {
     }
 
     fn all(&self) -> Vec<Arc<Mailbox>> {
-        self.table().actors.values().map(|actor| Arc::clone(actor)).collect()
+        let mut all: Vec<_> = self.table().actors.values().map(|actor| Arc::clone(actor)).collect();
+        // So that the table's order decides nothing.
+        all.sort_by_cached_key(|actor| actor.id());
+        all
     }
 
     fn get(self: &Arc<Self>, key: &str) -> StrongRef {

@@ -67,7 +67,7 @@ impl Store {
         let shards =
             Arc::new(Shards { node: node.clone(), known: std::array::from_fn(|_| None.into()) });
         *lock(&store.shards) = Some(shards.clone());
-        tokio::spawn(async move {
+        super::spawn(async move {
             store.closing.run_until_cancelled(shards.balance(&here)).await;
             // A node with no store must not keep shards.
             store.closed.cancelled().await;

@@ -76,7 +76,7 @@ impl Shard {
         self.claim = Some((fence, hosted.clone()));
         // The cluster says that the shard is this node's, so whoever has taken it must give way.
         let here = self.here.clone();
-        tokio::spawn(async move {
+        crate::store::spawn(async move {
             store.ownership.lost(fence).await;
             let is_current = lock(&here).iter().any(|other| Arc::ptr_eq(other, &hosted));
             hosted.shard.upgrade().filter(|_| is_current).map(|shard| shard.restart())

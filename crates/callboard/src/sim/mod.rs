@@ -8,6 +8,7 @@
 //! | Try a cancel at every await | [`sweep`], [`interrupt()`] |
 //! | Try deadlines, crashes and the loss of the process | [`Simulation`], [`Interruption`], [`durable`] |
 //! | Make a mock fail by chance | [`fault`], [`random`] |
+//! | Trouble a cluster or a store | `network`, `disturb` and `store`, with the features `cluster` and `store` |
 //! | Act on what is found | [`Failure`], [`replay`], [`note`] |
 //!
 //! The code under test is the code that ships, on a stock Tokio runtime with a paused clock. The
@@ -15,6 +16,15 @@
 //! the order of a `HashMap`, tasks from `tokio::spawn`, or the random choices in Tokio's `select!` and
 //! `watch`. It runs some seeds twice, and reports a scenario that does not repeat itself.
 
+#[cfg(feature = "cluster")]
+mod network;
+#[cfg(feature = "store")]
+mod store;
+
+#[cfg(feature = "cluster")]
+pub use self::network::{disturb, network};
+#[cfg(feature = "store")]
+pub use self::store::store;
 pub use callboard_core::sim::*;
 /// Makes an `async fn` a test that [explores](explore) it, and if it [marks](interrupt()) a task,
 /// [sweeps](sweep) it too.
