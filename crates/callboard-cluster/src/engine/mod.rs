@@ -349,7 +349,7 @@ impl Engine {
 
     fn start_tasks(&self) {
         let LifeContext { node, life } = self.context();
-        self.node.spawn(async move {
+        self.node.spawn_task(async move {
             tokio::select! {
                 biased;
                 () = life.over.cancelled() => drop(node.tell(Event::Membership(life.clone()))),

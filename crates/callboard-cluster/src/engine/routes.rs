@@ -364,7 +364,7 @@ impl Engine {
         }
         let misses = route.misses;
         (route.location, route.misses) = (Location::Locating, misses.saturating_add(1));
-        self.node.spawn(async move {
+        self.node.spawn_task(async move {
             let lookup = context.life.over.run_until_cancelled(async {
                 back_off(misses).await;
                 context.locate(&address).await

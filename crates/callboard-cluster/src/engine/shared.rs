@@ -60,7 +60,7 @@ impl Shared {
         self.lives.borrow().clone()
     }
 
-    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    pub(crate) fn spawn_task(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
         self.runtime.spawn(self.backend.host(Box::pin(work)))
     }
 
@@ -178,7 +178,7 @@ impl LifeContext {
     pub(crate) fn spawn(&self, job: impl Future<Output = ()> + Send + 'static) {
         let over = self.life.over.clone();
         // `run_until_cancelled` would poll the job once more.
-        self.node.spawn(async move {
+        self.node.spawn_task(async move {
             tokio::select! {
                 biased;
                 () = over.cancelled() => {}

@@ -29,7 +29,7 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
     let Sources { mut events, mut inbox, mut vacancies } = sources;
     let (mut engine, node) = (Engine::new(node.clone()), node.clone());
     let left = node.left.clone().drop_guard();
-    node.clone().spawn(async move {
+    node.clone().spawn_task(async move {
         let listen = async {
             while vacancies.next().await.is_some() {
                 node.run(Engine::reopen_placer);
@@ -37,7 +37,7 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
         };
         // A task of its own, so that the engine's wakes poll nothing else.
         let leaving = node.clone();
-        let mut leave = node.spawn(async move {
+        let mut leave = node.spawn_task(async move {
             leaving.draining.cancelled().await;
             leaving.run(Engine::note_draining);
             drop(leaving.grace.subscribe().wait_for(Option::is_some).await);

@@ -112,7 +112,7 @@ impl Engine {
         }
         // Only an actor's end cancels what its start has spawned.
         let release = Release(self.life.clone());
-        self.node.spawn(async move {
+        self.node.spawn_task(async move {
             let _release = release;
             for actor in placed {
                 actor.join().await;
