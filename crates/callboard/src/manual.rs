@@ -36,6 +36,11 @@ pages! {
     simulation: "docs/simulation.md",
 }
 
+#[cfg(feature = "store")]
+pages! {
+    stored: "docs/stored.md",
+}
+
 #[cfg(feature = "tower")]
 pages! {
     services: "docs/services.md",

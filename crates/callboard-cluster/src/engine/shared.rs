@@ -60,7 +60,10 @@ impl Shared {
         self.lives.borrow().clone()
     }
 
-    pub(crate) fn spawn_task(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    pub(crate) fn spawn_task(
+        &self,
+        work: impl Future<Output = ()> + Send + 'static,
+    ) -> JoinHandle<()> {
         self.runtime.spawn(self.backend.host(Box::pin(work)))
     }
 

@@ -227,6 +227,19 @@ impl Queue {
         lines.flat_map(move |line| line.calls().take(most))
     }
 
+    /// The place of the oldest call of each line.
+    pub(super) fn front_places(&self) -> impl Iterator<Item = Place> {
+        self.bands().flat_map(|(priority, band)| {
+            self.lanes()
+                .filter_map(move |lane| Some(Place { seq: band.first(lane)?, lane, priority }))
+        })
+    }
+
+    /// The calls of one line from `place` on, each after its number.
+    pub(super) fn calls_from(&self, place: Place) -> impl Iterator<Item = (u64, &RawTask)> {
+        self.line(place).into_iter().flat_map(move |line| line.calls_from(place.seq))
+    }
+
     /// The most urgent first.
     fn bands(&self) -> impl Iterator<Item = (Priority, &Band)> {
         let all = [Priority::High, Priority::Normal, Priority::Low].into_iter();

@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::net::SocketAddr;
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,8 +16,17 @@ use crate::http::{self, Reply};
 pub(crate) const PATIENCE: Duration = Duration::from_mins(1);
 pub(crate) const WORKERS: usize = 2;
 pub(crate) const MARKUP: &str = "<img src=x onerror=\"document.title='run'\"><b>&amp;</b>";
-pub(crate) const VIEWS: [&str; 8] =
-    ["status", "overview", "actors", "tasks", "history", "trace", "timeline", "pipelines"];
+pub(crate) const VIEWS: [&str; 9] = [
+    "status",
+    "overview",
+    "actors",
+    "tasks",
+    "history",
+    "trace",
+    "timeline",
+    "pipelines",
+    "stores",
+];
 
 pub(crate) struct Db;
 
@@ -33,6 +43,25 @@ impl Db {
 
     pub(crate) async fn call_myself(&self) {
         _ = callboard::context::myself::<Self>().unwrap().hang().await;
+    }
+}
+
+/// Unlike a [`Db`], it has many slots.
+pub(crate) struct Hub;
+
+#[callboard::actor(interruptible)]
+impl Hub {
+    pub(crate) async fn poll(&self) {
+        pending::<()>().await;
+    }
+
+    pub(crate) async fn block(&mut self) {
+        pending::<()>().await;
+    }
+
+    #[call(shielded)]
+    pub(crate) async fn flush(&mut self) {
+        pending::<()>().await;
     }
 }
 
@@ -84,6 +113,17 @@ impl Program {
         options.spawn_with(|| async { Ok::<_, std::io::Error>(Db) }).unwrap()
     }
 
+    pub(crate) fn hub(&self, name: &str) -> HubRef {
+        let _entered = self.runtime.enter();
+        ActorOptions::new().name(name).spawn(Hub).unwrap()
+    }
+
+    /// Starts a task that awaits a call, and waits until it does.
+    pub(crate) fn request(&self, call: impl FnOnce() -> TaskHandle<()> + Send + 'static) {
+        let route = format!("tasks/{}", self.spawn("request", async { _ = call().await }).id());
+        until("it awaits its call", || self.get(&route)["live"]["wait"] == "tasks");
+    }
+
     pub(crate) fn jam(&self) -> Jam {
         let db = self.db("orders");
         let (tell, told) = tokio::sync::oneshot::channel();
@@ -125,6 +165,20 @@ impl Program {
     pub(crate) fn post(&self, route: &str) -> u16 {
         self.ask("POST", route).status
     }
+}
+
+/// Blocks every worker of a runtime until the result is dropped. A node keeps its lease meanwhile.
+pub(crate) fn block(runtime: &Runtime) -> Vec<mpsc::Sender<()>> {
+    let block_one = |_| {
+        let ((gate, opened), (tell, blocked)) = (mpsc::channel(), mpsc::channel());
+        runtime.spawn(async move {
+            tell.send(()).unwrap();
+            _ = opened.recv();
+        });
+        blocked.recv_timeout(PATIENCE).unwrap();
+        gate
+    };
+    (0..WORKERS).map(block_one).collect()
 }
 
 /// Waits for what another thread or process gives no signal of.

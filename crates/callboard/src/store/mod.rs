@@ -40,6 +40,7 @@ mod cell;
 mod committer;
 pub(crate) mod endpoint;
 mod error;
+mod fingerprint;
 mod format;
 mod handle;
 mod kind;
@@ -48,6 +49,8 @@ mod options;
 pub(crate) mod outbox;
 mod ownership;
 mod post;
+#[cfg(feature = "dashboard")]
+mod probe;
 #[cfg(feature = "cluster")]
 mod shards;
 mod shared;

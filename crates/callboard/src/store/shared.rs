@@ -1,9 +1,8 @@
 //! What all the parts of one open store share, and the task that closes it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use callboard_core::CancellationToken;
 use futures_util::future::select;
@@ -15,9 +14,6 @@ use super::kind::Kind;
 use super::lock;
 use super::ownership::Ownership;
 
-/// So many of the latest commits' times are kept.
-const LATENCIES: usize = 1024;
-
 pub(super) struct Shared {
     pub(super) backend: Box<dyn Backend>,
     pub(super) committer: Committer,
@@ -26,10 +22,13 @@ pub(super) struct Shared {
     pub(super) kinds: Mutex<BTreeMap<&'static str, Arc<Kind>>>,
     #[cfg(feature = "cluster")]
     pub(super) shards: Mutex<Option<Arc<super::shards::Shards>>>,
+    /// The last that was given to a commit.
+    pub(super) last_version: Mutex<u64>,
     /// Starts the closing.
     pub(super) closing: CancellationToken,
     pub(super) closed: CancellationToken,
-    pub(super) latencies: Mutex<VecDeque<Duration>>,
+    #[cfg(feature = "dashboard")]
+    pub(super) latencies: super::probe::Latencies,
 }
 
 impl Shared {
@@ -42,9 +41,11 @@ impl Shared {
             kinds: Mutex::default(),
             #[cfg(feature = "cluster")]
             shards: Mutex::default(),
+            last_version: Mutex::default(),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
-            latencies: Mutex::default(),
+            #[cfg(feature = "dashboard")]
+            latencies: super::probe::Latencies::default(),
         });
         super::spawn(Open(this.clone()).run(queued));
         this
@@ -72,12 +73,6 @@ impl Shared {
             super::post::announce(&kind, due, address);
         }
     }
-
-    pub(super) fn note_latency(&self, latency: Duration) {
-        let mut latencies = lock(&self.latencies);
-        latencies.truncate(LATENCIES - 1);
-        latencies.push_front(latency);
-    }
 }
 
 /// Closes the store when it is dropped, which at the latest is with the runtime.
@@ -86,6 +81,8 @@ struct Open(Arc<Shared>);
 impl Open {
     async fn run(self, mut queued: mpsc::UnboundedReceiver<Entry>) {
         let store = self.0.clone();
+        #[cfg(feature = "dashboard")]
+        let _shown = super::probe::post(&store);
         let finish = async {
             store.closing.cancelled().await;
             for kind in store.all_kinds() {
