@@ -34,6 +34,7 @@
 //! | Use the everyday patterns | [`Pool`], [`TaskStream`], [`Timer`], [`Topic`] |
 //! | See what is running, and end it all | [`System`], [`shutdown`] |
 //! | Find out why it is slow or stuck | [`System::dump`], [`System::set_history`], [`History`] |
+//! | Test it against every cancel, and replay a race | `sim`, behind the feature of that name |
 //! | Split a job over ranks | [`collectives`], [`pipeline`] |
 //! | Keep an actor for each key, or one whose state survives | [`Keyed`], and `store`, behind the feature of that name |
 //! | Serve requests with axum or hyper | `tower`, behind the feature of that name |
@@ -51,6 +52,8 @@ pub mod dashboard;
 pub mod pipeline;
 #[cfg(feature = "shutdown")]
 pub mod shutdown;
+#[cfg(feature = "sim")]
+pub mod sim;
 #[cfg(feature = "store")]
 pub mod store;
 #[cfg(feature = "tower")]

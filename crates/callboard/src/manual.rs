@@ -31,6 +31,11 @@ pages! {
     dashboard: "docs/dashboard.md",
 }
 
+#[cfg(all(feature = "sim", feature = "store"))]
+pages! {
+    simulation: "docs/simulation.md",
+}
+
 #[cfg(feature = "store")]
 pages! {
     stored: "docs/stored.md",

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// Each may import only those before it.
 const CORE: &[&str] =
-    &["util", "types", "runtime", "task", "actor", "patterns", "observe", "system"];
+    &["util", "types", "runtime", "task", "actor", "patterns", "observe", "system", "sim"];
 const CLUSTER: &[&str] = &[
     "types",
     "codec",

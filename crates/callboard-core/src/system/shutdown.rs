@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::System;
@@ -51,9 +52,11 @@ impl fmt::Display for ShutdownReport {
 /// Accepted work has `grace`, and the rest ends within `more` after that.
 pub(super) async fn run(system: System, grace: Duration, more: Duration) -> ShutdownReport {
     system.0.close();
-    let runtime = system.0.handle().clone();
+    let (runtime, (give, report)) = (system.0.clone(), oneshot::channel());
+    let shutdown = Shutdown::new(system);
+    runtime.spawn(async move { drop(give.send(shutdown.run(grace, more).await)) });
     // If the runtime is dropped first, it has ended everything itself.
-    runtime.spawn(Shutdown::new(system).run(grace, more)).await.unwrap_or_default()
+    report.await.unwrap_or_default()
 }
 
 struct Shutdown {

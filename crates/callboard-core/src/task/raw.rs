@@ -230,7 +230,7 @@ impl Task<dyn Body> {
             .expect("a failing task has a cause")
     }
 
-    pub(super) fn error(&self) -> TaskError {
+    pub(crate) fn error(&self) -> TaskError {
         let error = TaskError::new(self.id, self.name(), self.load().has_run(), self.failure());
         error.with_outcome_unknown(self.is_outcome_unknown())
     }

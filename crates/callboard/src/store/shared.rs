@@ -47,7 +47,7 @@ impl Shared {
             #[cfg(feature = "dashboard")]
             latencies: super::probe::Latencies::default(),
         });
-        tokio::spawn(Open(this.clone()).run(queued));
+        super::spawn(Open(this.clone()).run(queued));
         this
     }
 
@@ -92,7 +92,7 @@ impl Open {
         };
         select(pin!(committer::run(&store, &mut queued)), pin!(finish)).await;
         drop(queued);
-        let _ = tokio::task::spawn_blocking(move || drop(self)).await;
+        callboard_core::__private::drop_blocking(self);
     }
 }
 
