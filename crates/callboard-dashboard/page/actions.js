@@ -61,8 +61,9 @@ async function cancel(task, how) {
   const name = nameOf(task);
   warn(`Cancelling ${name}…`);
   const route = `${task.runs_on ? "cluster/" : ""}tasks/${encodeURIComponent(task.id)}/cancel`;
-  const { state, reason, protection, complete } = await post(route, { ...how, wait: true });
-  if (!["finished", "failed", "cancelled"].includes(state)) warn(`${name} runs on. ${whyItRunsOn(protection, task)}`);
+  const { state, reason, protection, unknown, complete } = await post(route, { ...how, wait: true });
+  if (unknown) warn(`${name} is no longer awaited, but may still be running. ${whyItRunsOn("remote")}`);
+  else if (!["finished", "failed", "cancelled"].includes(state)) warn(`${name} runs on. ${whyItRunsOn(protection, task)}`);
   else if (!complete) warn(`${name} has ended, but some of its subtree runs on. Choose one of those tasks to see why.`);
   else if (task.wait === "nothing") tell(`All that was below ${name} has ended.`);
   else if (state === "finished") tell(`${name} finished: the cancel did not stop it.`);

@@ -97,6 +97,20 @@ fn every_phase_fits_in_what_main_has_left_of_the_grace_period() {
 }
 
 #[test]
+fn accepted_work_has_most_of_the_grace_period() {
+    in_own_process("signals::orderly::accepted_work_has_most_of_the_grace_period", || {
+        Scheduler::Paused.run(async || {
+            let shutdown = Shutdown::builder().grace(1000 * SECOND).install().unwrap();
+            let sleep = |seconds| TaskOptions::new().spawn(tokio::time::sleep(seconds * SECOND));
+            let (short, long) = (sleep(650), sleep(750));
+            shutdown.trigger();
+            shutdown::run(&shutdown, async |_| ()).await;
+            assert!(short.await.is_ok() && long.await.unwrap_err().is_cancelled());
+        });
+    });
+}
+
+#[test]
 fn with_no_signal_and_no_grace_period_each_phase_has_five_seconds() {
     let path = "signals::orderly::with_no_signal_and_no_grace_period_each_phase_has_five_seconds";
     in_own_process(path, || {

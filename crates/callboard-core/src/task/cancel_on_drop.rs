@@ -25,6 +25,12 @@ impl<T> CancelOnDrop<T> {
         Self { handle }
     }
 
+    #[cfg(feature = "wire")]
+    pub(crate) fn disarm(self) -> TaskHandle<T> {
+        self.handle.raw().state().set_guarded(false);
+        self.handle
+    }
+
     pub(crate) fn handle(&self) -> &TaskHandle<T> {
         &self.handle
     }

@@ -184,6 +184,8 @@ impl Job {
     }
 
     fn list(task: RawTask, options: Option<&TaskOptions>) -> Self {
+        #[cfg(feature = "wire")]
+        super::remote::inherit_gate(&task);
         announce(&task, options, None);
         limits::set_timer(&task);
         let runtime = task.body().runtime().expect("a job has a runtime");
@@ -192,6 +194,21 @@ impl Job {
             end::reject(&task, &Failure::shutting_down());
         }
         Self { task, key, run: Some(Run::default()) }
+    }
+
+    /// Lists a call that has left its mailbox, and has nothing to be polled for now.
+    pub(super) fn adopt(task: RawTask) -> Self {
+        let runtime = task.body().runtime().expect("a call has a runtime");
+        let key = runtime.registry::<Spawns>().0.insert(task.clone());
+        runtime.note_activity();
+        Self { task, key, run: None }
+    }
+
+    /// Runs the cleanups that are left, if any are.
+    pub(super) fn finish(self) {
+        if self.run.is_some() {
+            self.spawn();
+        }
     }
 
     pub(super) fn task(&self) -> &RawTask {
@@ -207,6 +224,12 @@ impl Job {
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        #[cfg(feature = "wire")]
+        if let Some(gate) = super::remote::gate_of(&self.task)
+            && super::remote::holds_back(&*gate, &self.task, true, cx)
+        {
+            return Poll::Pending;
+        }
         loop {
             match self.step(cx) {
                 Step::Pending => return Poll::Pending,

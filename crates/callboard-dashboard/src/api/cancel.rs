@@ -7,7 +7,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use callboard_core::__private::inspect::{Inspector, Word};
-use callboard_core::TaskRef;
+use callboard_core::{TaskError, TaskRef};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
@@ -40,6 +40,8 @@ struct Outcome {
     error: Option<&'static str>,
     reason: Option<String>,
     protection: Option<&'static str>,
+    /// Its node fell silent, so it may be running there, whatever its state is here.
+    unknown: bool,
     /// Whether all that the cancel was meant for has ended.
     complete: bool,
 }
@@ -72,6 +74,7 @@ pub(super) async fn apply(
             Outcome {
                 state: state.word(),
                 error: error.as_ref().map(|error| error.kind().word()),
+                unknown: error.as_ref().is_some_and(TaskError::outcome_unknown),
                 reason: error.map(|error| text::message(&error.to_string())),
                 protection: Inspector::protection(&task).map(Word::word),
                 complete,

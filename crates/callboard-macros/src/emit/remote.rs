@@ -1,6 +1,6 @@
 //! What `#[actor(remote)]` adds: a way out of one node for each call, and a way into another.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 use super::call::{kept_type, passed};
@@ -20,13 +20,24 @@ pub(super) fn detour(
     let private = private(actor, span);
     let output = &call.output;
     let names = call.arguments.iter().map(|it| &it.name);
+    let (cluster, streams) = (quote!(#private::cluster), call.options.stream.is_some());
+    let send = if call.options.local.is_some() {
+        let refuse = Ident::new(if streams { "refuse_stream" } else { "refuse_call" }, span);
+        quote_spanned! {span=>
+            let _ = wire;
+            return #cluster::#refuse::<_, #output>(#target, &#descriptor);
+        }
+    } else {
+        let send = Ident::new(if streams { "call_stream" } else { "call" }, span);
+        quote_spanned! {span=>
+            let arguments = (#(#names,)*);
+            return #cluster::#send::<_, #output, _>(#target, wire, &#descriptor, &arguments);
+        }
+    };
     quote_spanned! {span=>
         #private::if_cluster!({
-            if let ::core::option::Option::Some(wire) = #private::cluster::wire(#target) {
-                let arguments = (#(#names,)*);
-                return #private::cluster::call::<_, #output>(
-                    #target, wire, &#descriptor, &arguments,
-                );
+            if let ::core::option::Option::Some(wire) = #cluster::wire(#target) {
+                #send
             }
         } else {});
     }
@@ -36,8 +47,10 @@ pub(super) fn detour(
 pub(super) fn items(actor: &Actor, reference: &TokenStream, remote: Span) -> TokenStream {
     let (ty, private) = (&actor.ty, private(actor, Span::mixed_site()));
     let (cluster, serde) = (quote!(#private::cluster), quote!(#private::cluster::serde));
-    let calls = actor.calls.iter().filter(|call| call.mistake.is_none());
+    let calls =
+        actor.calls.iter().filter(|call| call.mistake.is_none() && call.options.local.is_none());
     let endpoints = calls.map(|call| endpoint(actor, call));
+    let name = actor.settings.name.iter();
     let message = "`remote` needs the feature `cluster`: add it to `callboard` in Cargo.toml";
     let missing = syn::Error::new(remote, message).into_compile_error();
     let endpoints = quote!(&[#(#endpoints),*]);
@@ -60,7 +73,11 @@ pub(super) fn items(actor: &Actor, reference: &TokenStream, remote: Span) -> Tok
                         ::std::sync::OnceLock::new();
                     ALL.get_or_init(|| #cluster::Further::after::<Self>(#endpoints))
                 }
+
+                #(const __NAME: ::core::option::Option<&'static str> = ::core::option::Option::Some(#name);)*
             }
+
+            #cluster::inventory::submit!(#cluster::Linked(::core::any::type_name::<#ty>));
 
             #[automatically_derived]
             impl #serde::Serialize for #reference {
@@ -92,11 +109,13 @@ fn endpoint(actor: &Actor, call: &Call) -> TokenStream {
     let (private, full_name) = (private(actor, span), full_name(actor, call));
     let names: Vec<_> = call.arguments.iter().map(|it| &it.name).collect();
     let (types, passed) = (call.arguments.iter().map(kept_type), call.arguments.iter().map(passed));
+    let accept =
+        Ident::new(if call.options.stream.is_some() { "accept_stream" } else { "accept" }, span);
     let endpoint = quote_spanned! {span=>
         #private::cluster::Endpoint {
             name: #full_name,
             serve: |call| {
-                call.accept::<Self, (#(#types,)*), #output>(|actor, (#(#names,)*)| {
+                call.#accept::<Self, (#(#types,)*), #output, _>(|actor, (#(#names,)*)| {
                     actor.#name(#(#passed),*)
                 })
             },
