@@ -8,7 +8,6 @@ macro_rules! pages {
 }
 
 pages! {
-    readme: "README.md",
     actors: "docs/actors.md",
     architecture: "docs/architecture.md",
     cancellation: "docs/cancellation.md",
@@ -19,6 +18,11 @@ pages! {
     recipes: "docs/recipes.md",
     shutdown: "docs/shutdown.md",
     supervision: "docs/supervision.md",
+}
+
+#[cfg(all(feature = "sim", feature = "store"))]
+pages! {
+    readme: "README.md",
 }
 
 #[cfg(feature = "cluster")]
