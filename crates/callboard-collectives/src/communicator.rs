@@ -260,7 +260,8 @@ impl<X: Transport> Communicator<X> {
     ///
     /// The fold runs once, in the call of the last rank to arrive, so every rank must pass the
     /// same function. If it panics, that rank panics and the group fails. In a group that spans
-    /// nodes, each rank folds for itself, as it awaits the result.
+    /// nodes, it runs on a blocking thread of that rank's node. If that fails, or there are fewer
+    /// than four ranks, each folds for itself, as it awaits the result.
     pub fn all_reduce<T, F>(&mut self, value: T, fold: F) -> Operation<T>
     where
         T: Clone + Send + Sync + 'static,

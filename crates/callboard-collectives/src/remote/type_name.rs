@@ -22,6 +22,8 @@ pub(super) fn portable(name: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use crate::remote::type_name::portable;
+
     #[test]
     fn only_what_a_compiler_chooses_is_left_out() {
         for (name, expected) in [
@@ -32,7 +34,7 @@ mod tests {
             ("shop::Order<'_>", "shop::Order"),
             ("hardcore::Fan", "hardcore::Fan"),
         ] {
-            assert_eq!(super::portable(name), expected);
+            assert_eq!(portable(name), expected);
         }
     }
 }
