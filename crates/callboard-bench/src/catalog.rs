@@ -7,9 +7,10 @@ use crate::contender::Contender::{self, CallboardMain, CallboardTask};
 use crate::stage::Stage;
 use crate::target::Target::{self, AtLeast, AtMost, Faster, Flat};
 use crate::workload::{Program, Unit, Workload};
+use crate::workloads::dashboard::Overview;
 use crate::workloads::tree::Shape;
 use crate::workloads::{
-    agent, atomic, banking, builds, calls, chameneos, dashboard, fork_join, latency, memory,
+    agent, atomic, banking, builds, calls, chameneos, dashboard, fork_join, keys, latency, memory,
     ping_pong, ring, scaling, skynet, tree, waits,
 };
 
@@ -50,9 +51,11 @@ pub(crate) fn all() -> Vec<Workload> {
         traffic,
         programs,
         atomic_calls,
+        keys_and_stores,
         waiting,
         cancelling,
         sharing_cores,
+        watching,
         footprint,
         building,
     ];
@@ -170,6 +173,32 @@ fn atomic_calls() -> Vec<Workload> {
     ]
 }
 
+fn keys_and_stores() -> Vec<Workload> {
+    let speedup = |name, about, program, least| {
+        Workload::new(name, about, program).unit(Unit::Speedup).only(ALONE).target(AtLeast(least))
+    };
+    vec![
+        speedup(
+            "live-key",
+            "a call to a live key, against a plain reference",
+            |_, clock| keys::live(clock).boxed(),
+            0.6,
+        ),
+        speedup(
+            "stored-1",
+            "stored calls to one key, against a synced transaction each",
+            |_, clock| keys::stored(clock, 1).boxed(),
+            0.8,
+        ),
+        speedup(
+            "stored-1k",
+            "the same, to 1,000 keys at once",
+            |_, clock| keys::stored(clock, 1000).boxed(),
+            20.0,
+        ),
+    ]
+}
+
 fn waiting() -> Vec<Workload> {
     fn join_all<const TASKS: u32>() -> Program {
         |_, clock| waits::join_all(clock, TASKS).boxed()
@@ -241,6 +270,28 @@ fn sharing_cores() -> Vec<Workload> {
         scale("callers-64", "64 workers over 2: `callers`", each!(calls::many_callers))
             .stage(Stage::Crowded)
             .target(AtLeast(0.7)),
+    ]
+}
+
+fn watching() -> Vec<Workload> {
+    let ask = |name, about, program| {
+        Workload::new(name, about, program)
+            .unit(Unit::Milliseconds)
+            .only(&[Contender::Callboard])
+            .rounds(5)
+    };
+    vec![
+        ask("overview", "the dashboard's, of 10^6 idle tasks", |_, _| {
+            dashboard::overview(Overview::Idle).boxed()
+        })
+        .target(AtMost(500.0)),
+        ask("overview-queue", "the same, of 10^6 queued calls", |_, _| {
+            dashboard::overview(Overview::Queued).boxed()
+        })
+        .target(AtMost(500.0)),
+        ask("overview-stall", "the slowest call to that actor meanwhile", |_, _| {
+            dashboard::overview(Overview::Stall).boxed()
+        }),
     ]
 }
 

@@ -144,6 +144,10 @@ impl Spawns {
     pub(crate) fn list(runtime: &RuntimeContext) -> Vec<RawTask> {
         runtime.registry::<Self>().0.to_vec()
     }
+
+    pub(crate) fn visit(runtime: &RuntimeContext, visit: impl FnMut(RawTask)) {
+        runtime.registry::<Self>().0.visit(Arc::clone, visit);
+    }
 }
 
 impl Registry for Spawns {
@@ -190,6 +194,21 @@ impl Job {
             end::reject(&task, &Failure::shutting_down());
         }
         Self { task, key, run: Some(Run::default()) }
+    }
+
+    /// Lists a call that has left its mailbox, and has nothing to be polled for now.
+    pub(super) fn adopt(task: RawTask) -> Self {
+        let runtime = task.body().runtime().expect("a call has a runtime");
+        let key = runtime.registry::<Spawns>().0.insert(task.clone());
+        runtime.note_activity();
+        Self { task, key, run: None }
+    }
+
+    /// Runs the cleanups that are left, if any are.
+    pub(super) fn finish(self) {
+        if self.run.is_some() {
+            self.spawn();
+        }
     }
 
     pub(super) fn task(&self) -> &RawTask {
