@@ -143,8 +143,7 @@ impl Shared {
             let message = format!("node {name:?} is leaving the cluster, or has left");
             ClusterError::new(ClusterErrorKind::Shutdown, message)
         } else {
-            let message =
-                format!("node {name:?} has lost its lease, and is trying to get one again");
+            let message = format!("node {name:?} has no lease, and is trying to get one");
             ClusterError::new(ClusterErrorKind::Unavailable, message)
         }
     }
