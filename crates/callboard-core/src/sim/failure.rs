@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Write};
 use super::Seed;
 use super::run::{Problem, Run};
 
-/// A failure that a search has found prints this many events.
+/// A failure that a search has found prints this many events, and as many faults.
 const SHOWN: usize = 60;
 
 /// What a simulation that found nothing has tried.
@@ -96,7 +96,10 @@ impl Display for Failure {
         writeln!(f, "{}", problem.text.trim_end())?;
         if self.faults().next().is_some() {
             writeln!(f, "\nIt happens when:")?;
-            self.faults().try_for_each(|fault| writeln!(f, "  {fault}"))?;
+            self.faults().take(self.shown).try_for_each(|fault| writeln!(f, "  {fault}"))?;
+            if let more @ 1.. = self.faults().skip(self.shown).count() {
+                writeln!(f, "  (and {more} more)")?;
+            }
         }
         writeln!(f, "\nIn order:")?;
         story.write(self.shown, f)?;

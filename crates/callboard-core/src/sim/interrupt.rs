@@ -87,16 +87,10 @@ impl Points {
         self.members.contains(&id)
     }
 
-    /// Counts a `moment` of a task's as a point, if it is one. The task's `line` begins with itself.
-    ///
-    /// An await gives two points. As it begins, what it waits for has yet to happen. At its end, that
-    /// has happened, and the task has yet to learn of it. A task's return is a point too, since a
-    /// cancel from another thread can land in its last poll.
-    pub(super) fn reach(&mut self, line: &[TaskRef], moment: Moment) -> Option<Strike> {
-        use Moment::{Begins, Resumes, Returns, Waits};
-
+    /// Counts a point that a task has reached, if that is in a marked tree. Its `line` begins with itself.
+    pub(super) fn reach(&mut self, line: &[TaskRef]) -> Option<Strike> {
         let task = line[0].raw();
-        if !matches!(moment, Begins | Waits | Resumes | Returns) || task.has_ended() {
+        if task.has_ended() {
             return None;
         }
         let mark = line.iter().find_map(|it| self.marks.iter().find(|mark| mark.root == *it))?;
@@ -129,6 +123,13 @@ impl Points {
         self.count += 1;
         self.plan.take_if(|(_, point)| *point == self.count - 1).is_some()
     }
+}
+
+/// An await gives two points. As it begins, what it waits for has yet to happen. At its end, that has
+/// happened, and the task has yet to learn of it. A task's return is a point too, since a cancel from
+/// another thread can land in its last poll.
+pub(super) fn is_point(moment: Moment) -> bool {
+    matches!(moment, Moment::Begins | Moment::Waits | Moment::Resumes | Moment::Returns)
 }
 
 /// `task` and its ancestors.

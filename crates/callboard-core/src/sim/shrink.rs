@@ -9,8 +9,8 @@ use super::{Seed, Simulation};
 const RUNS: u32 = 1500;
 const STEPS: u64 = 300_000;
 
-/// A longer list of departures is no use to a reader, so the order is left to the seed's number.
-const LONGEST_ORDER: usize = 24;
+/// A longer list of departures or faults is no use to a reader, so those are left to the seed's number.
+const LONGEST: usize = 24;
 
 struct Search<'a, 's> {
     settings: &'a Simulation,
@@ -25,16 +25,20 @@ struct Search<'a, 's> {
 /// departures from the plain order.
 pub(super) fn shrink(settings: &Simulation, scenario: Scenario<'_>, run: Run) -> Run {
     let Some(problem) = run.problem.clone() else { return run };
+    let original = run.seed.clone();
     let mut search = Search { settings, scenario, problem, best: run, runs: 0, steps: 0 };
     search.attempt(|seed| seed.order = Some(Vec::new()));
     search.attempt(|seed| seed.interruption = None);
     search.fewer_faults();
+    if search.best.faults.len() > LONGEST {
+        return Run::new(settings, original, scenario);
+    }
     if search.best.seed.order.is_none() {
         let drawn = search.best.seed.clone();
         search.fewer_departures();
         search.guess_departures();
         search.fewer_faults();
-        if search.best.departures.len() > LONGEST_ORDER {
+        if search.best.departures.len() > LONGEST {
             return Run::new(settings, drawn, scenario);
         }
     }

@@ -14,7 +14,7 @@ use std::{io, thread};
 
 use super::Seed;
 use super::choose::{Chance, Order};
-use super::interrupt::{Points, line_of};
+use super::interrupt::{Points, is_point, line_of};
 use super::scheduler::{Gate, Scheduler};
 use super::story::Story;
 use crate::runtime::sim::{self, Moment, Series, Simulator};
@@ -136,8 +136,8 @@ impl Simulator for World {
         if moment == Moment::Checks {
             return let_others_run(task);
         }
-        let line = Some(task).filter(|_| moment != Moment::Ended && self.points.lock().is_wanted());
-        let strike = line.map(line_of).and_then(|line| self.points.lock().reach(&line, moment));
+        let line = Some(task).filter(|_| is_point(moment) && self.points.lock().is_wanted());
+        let strike = line.map(line_of).and_then(|line| self.points.lock().reach(&line));
         let Some(strike) = strike else { return self.story.lock().see(task, moment) };
 
         let mut story = self.story.lock();

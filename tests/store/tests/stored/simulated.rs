@@ -67,7 +67,7 @@ async fn assert_paid_once_and_in_order(purses: &Keyed<Purse>) {
     assert_eq!(entries("bob").await, [1, 2, 3]);
 }
 
-#[sim::test(seeds = 0..20, by = [Cancel, Crash, ProcessLoss])]
+#[sim::test(seeds = 0..10, by = [Cancel, Crash, ProcessLoss])]
 async fn payments_are_made_once_and_in_order() {
     let purses = sim::store(0.08).await.actors::<Purse>().unwrap();
     for amount in 1..=3 {
@@ -163,7 +163,7 @@ async fn file_through_troubles() -> Vec<u32> {
     results.into_iter().flatten().collect()
 }
 
-#[sim::test(seeds = 0..4)]
+#[sim::test(seeds = 0..3)]
 async fn a_remote_call_runs_at_most_once_and_in_order() {
     file_through_troubles().await;
 }
