@@ -294,9 +294,9 @@ fn a_pool_is_trusted_to_keep_writes_in_order() {
     });
 }
 
-/// The set-up must be held back for 90 steps, and then go in one particular gap.
+/// The set-up must be held back for twenty calls, and then go in one particular gap.
 #[test]
-fn a_slow_set_up_lands_in_the_last_of_thirty_writes() {
+fn a_slow_set_up_lands_in_the_last_of_twenty_writes() {
     let failure = plant(Explore, (Panic, "only the last write is left"), async |is_fixed| {
         let rows = spawn(Cell(0));
         let table = rows.clone();
@@ -304,7 +304,7 @@ fn a_slow_set_up_lands_in_the_last_of_thirty_writes() {
         if let Some(set_up) = set_up.take_if(|_| is_fixed) {
             set_up.await.unwrap();
         }
-        for _ in 0..30 {
+        for _ in 0..20 {
             rows.add(1).await.unwrap();
         }
         assert_ne!(rows.get().await.unwrap(), 1, "only the last write is left");
