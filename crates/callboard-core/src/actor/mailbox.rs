@@ -113,7 +113,7 @@ impl Inner {
         }
         let fits = |lane| self.slots.has_room(lane);
         match self.slots.mode() {
-            Mode::Shared => self.queue.next_beside(fits, |seq| self.runs_older_than(seq)),
+            Mode::Shared => self.queue.next(fits, |seq| self.runs_older_than(seq)),
             Mode::Exclusive => None,
             Mode::Snapshot => {
                 self.queue.first_in(Some(Spec::SNAPSHOT_LANE)).filter(|it| fits(it.lane))

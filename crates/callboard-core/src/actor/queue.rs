@@ -110,15 +110,11 @@ impl Queue {
         all.lines_mut().map(std::mem::take).flat_map(Line::into_calls).collect()
     }
 
-    /// The call to start next, among those whose lane `fits`.
-    pub(super) fn next(&self, fits: impl FnMut(LaneId) -> bool) -> Option<Place> {
-        self.next_beside(fits, |_| false)
-    }
-
-    /// Likewise. `is_held_anyway` says if a call older than the given number is running. Nothing is
-    /// then gained by keeping others waiting for an overdue call that runs alone.
+    /// The call to start next, among those whose lane `fits`. `is_held_anyway` says if a call older than
+    /// the given number is running. Nothing is then gained by keeping others waiting for an overdue call
+    /// that runs alone.
     #[inline(always)]
-    pub(super) fn next_beside(
+    pub(super) fn next(
         &self,
         fits: impl FnMut(LaneId) -> bool,
         is_held_anyway: impl FnOnce(u64) -> bool,
@@ -177,7 +173,7 @@ impl Queue {
         (0..count).map(Some).chain([None])
     }
 
-    /// A call that runs alone, and that [`next_beside`](Self::next_beside) puts before the one at `place`.
+    /// A call that runs alone, and that [`next`](Self::next) puts before the one at `place`.
     pub(super) fn barrier(
         &self,
         place: Place,

@@ -150,7 +150,7 @@ impl Dispatcher {
         }
         loop {
             let fits = |lane| self.least_busy(lane).is_some();
-            let next = inner.queue.next_beside(fits, |seq| is_held_anyway(&self.pool, seq))?;
+            let next = inner.queue.next(fits, |seq| is_held_anyway(&self.pool, seq))?;
             let Some(index) = self.least_busy(next.lane) else { continue };
             let member = &self.seated[index];
             let mut theirs = member.lock();

@@ -89,7 +89,7 @@ impl Proxy {
             if inner.life.is_restart_requested() {
                 return None;
             }
-            let next = inner.queue.next(&mut fits)?;
+            let next = inner.queue.next(&mut fits, |_| false)?;
             let call = inner.queue.pop(next);
             if let Some(sent) = Sent::start(inner, &call) {
                 return Some(sent);
