@@ -71,7 +71,7 @@ pub mod __private {
     pub use crate::actor::interface::{Reference, erase, methods};
     pub use crate::actor::{Begun, Bound, Lent, Loan, call, call_retry};
     pub use crate::patterns::{end_stream, stream};
-    pub use crate::runtime::{drop_blocking, steered};
+    pub use crate::runtime::{run_blocking, steered};
     #[cfg(feature = "sim")]
     pub use crate::sim::story::Awaited;
     pub use crate::task::spawn_thread;

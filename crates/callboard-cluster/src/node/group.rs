@@ -75,7 +75,7 @@ impl Node {
             tries = tries.saturating_add(1);
             // The communicator stays in this future, so dropping that leaves the group.
             let (comm, requests, mut downlink) = connect(rank, size);
-            downlink.fold_with(|fold| drop(tokio::task::spawn_blocking(fold)));
+            downlink.fold_with(callboard_core::__private::run_blocking);
             let ends = Ends { entrant: entrant.clone(), requests, downlink };
             if self.0.within_life(|context| context.enter_group(ends)).await? {
                 return Ok(comm);

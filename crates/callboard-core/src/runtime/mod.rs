@@ -12,4 +12,4 @@ mod workers;
 pub(crate) use context::{OnRuntime, Registry, RuntimeContext};
 pub(crate) use speed::Speed;
 pub(crate) use workers::{Worker, spawn_local};
-pub use workers::{drop_blocking, steered};
+pub use workers::{run_blocking, steered};

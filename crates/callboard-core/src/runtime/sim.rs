@@ -29,6 +29,12 @@ pub(crate) trait Simulator: Any + Send + Sync {
     /// Whether this poll of `task`'s handle is to be pending, even if it need not be.
     fn holds_handle(&self, task: &dyn Any) -> bool;
 
+    /// Whether this is the runtime of the process that is being simulated.
+    fn steers(&self, runtime: tokio::runtime::Id) -> bool;
+
+    /// Whether a worker is being polled.
+    fn is_in_worker(&self) -> bool;
+
     /// Wraps `work` so that it is polled only in its turn.
     fn gate(&self, worker: Worker, work: BoxFuture<'static>) -> BoxFuture<'static>;
 

@@ -20,6 +20,13 @@ pub(crate) enum Worker {
 }
 
 impl RuntimeContext {
+    /// This thread's simulator, unless this runtime is an ordinary one, or that of a lost process.
+    #[cfg(feature = "sim")]
+    #[inline(always)]
+    fn simulator(&self) -> Option<Arc<dyn super::sim::Simulator>> {
+        super::sim::current().filter(|simulator| simulator.steers(self.handle().id()))
+    }
+
     /// Spawns a Tokio task that is off the path of a call. Boxed, so that Tokio's machinery is
     /// compiled once for all of them.
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
@@ -34,7 +41,7 @@ impl RuntimeContext {
         work: impl Future<Output = ()> + Send + 'static,
     ) -> JoinHandle<()> {
         #[cfg(feature = "sim")]
-        if let Some(simulator) = super::sim::current() {
+        if let Some(simulator) = self.simulator() {
             return self.handle().spawn(simulator.gate(worker, Box::pin(work)));
         }
         self.handle().spawn(work)
@@ -44,7 +51,7 @@ impl RuntimeContext {
     pub(crate) fn spawn_blocking(&self, body: impl FnOnce() + Send + 'static) {
         // Not on the pool, where a body that waits for its turn would stop the paused clock.
         #[cfg(feature = "sim")]
-        if super::sim::is_on() {
+        if self.simulator().is_some() {
             return self.spawn_thread(thread::Builder::new(), body).expect("the OS has a thread");
         }
         self.handle().spawn_blocking(body);
@@ -62,7 +69,7 @@ impl RuntimeContext {
             body();
         };
         #[cfg(feature = "sim")]
-        if let Some(simulator) = super::sim::current() {
+        if let Some(simulator) = self.simulator() {
             return simulator.spawn_thread(thread, Box::new(body));
         }
         thread.spawn(body).map(drop)
@@ -72,7 +79,7 @@ impl RuntimeContext {
     /// does not jump, and dropping the runtime waits. A simulator sees to both by itself.
     pub(crate) fn count_as_blocking(&self) -> Arc<mpsc::Sender<()>> {
         #[cfg(feature = "sim")]
-        if super::sim::is_on() {
+        if self.simulator().is_some() {
             return Arc::new(mpsc::channel().0);
         }
         let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
@@ -89,7 +96,13 @@ impl RuntimeContext {
 /// Spawns a Tokio task on the current `LocalSet` or local runtime.
 #[track_caller]
 pub(crate) fn spawn_local(work: impl Future<Output = ()> + Send + 'static) {
-    tokio::task::spawn_local(steered(work));
+    // A `LocalSet` runs inside the steps of another worker, and so is part of that.
+    #[cfg(feature = "sim")]
+    let work = async move {
+        let is_nested = super::sim::current().is_some_and(|simulator| simulator.is_in_worker());
+        if is_nested { work.await } else { steered(work).await }
+    };
+    tokio::task::spawn_local(work);
 }
 
 /// Wraps all the `work` of one Tokio task, so that a simulator steers it.
@@ -102,11 +115,11 @@ pub fn steered(work: impl Future<Output = ()> + Send + 'static) -> impl Future<O
     work
 }
 
-/// Drops `value` where that may block.
+/// Runs `body` where it may block.
 ///
 /// # Panics
 ///
 /// Outside a Tokio runtime.
-pub fn drop_blocking(value: impl Send + 'static) {
-    RuntimeContext::current().spawn_blocking(move || drop(value));
+pub fn run_blocking(body: Box<dyn FnOnce() + Send>) {
+    RuntimeContext::current().spawn_blocking(body);
 }

@@ -134,6 +134,7 @@ impl<'a> Process<'a> {
             .start_paused(true)
             .build_local(LocalOptions::default())
             .expect("a runtime with no I/O driver asks nothing of the OS");
+        world.scheduler.lock().runtime = Some(runtime.handle().id());
         let work = async move {
             let mut work = pin!(AssertUnwindSafe(async { scenario().await }).catch_unwind());
             let ending = poll_fn(|cx| {
@@ -197,7 +198,9 @@ impl Stepper<'_> {
         let world = self.world;
         if world.scheduler.lock().is_in_step() {
             self.scenario.take_if(|scenario| Pin::new(scenario).poll(cx).is_ready());
-            return Poll::Pending;
+            let is_stuck = time_up.is_elapsed() && world.scheduler.lock().is_in_step();
+            let stuck = || End::Failed(Problem::new(FailureKind::Hang, "a step has never ended"));
+            return if is_stuck { Poll::Ready(stuck()) } else { Poll::Pending };
         }
         if let Some(problem) = self.verdict.take().or_else(|| self.overrun(settings, time_up, cx)) {
             return Poll::Ready(End::Failed(problem));

@@ -26,6 +26,10 @@ pub(super) struct Scheduler {
     ready: Vec<Ready>,
     /// The worker whose step has been granted, and has not ended.
     granted: Option<usize>,
+    /// That worker is being polled.
+    pub(super) is_polling: bool,
+    /// The runtime of the process that has not been lost.
+    pub(super) runtime: Option<tokio::runtime::Id>,
     run_loop: Option<Waker>,
     /// A worker has panicked, which only a fault in Callboard can cause.
     pub(super) has_panicked: bool,
@@ -59,7 +63,17 @@ pub(super) struct Ready {
 impl Scheduler {
     pub(super) fn new(order: Order) -> Self {
         let (workers, ready) = (Vec::with_capacity(64), Vec::new());
-        Self { order, steps: 0, workers, ready, granted: None, run_loop: None, has_panicked: false }
+        Self {
+            order,
+            steps: 0,
+            workers,
+            ready,
+            granted: None,
+            is_polling: false,
+            runtime: None,
+            run_loop: None,
+            has_panicked: false,
+        }
     }
 
     /// Has `run_loop` woken at the end of each step, and when a worker becomes ready between steps.
@@ -166,10 +180,12 @@ impl<F: Future<Output = ()> + ?Sized> Future for Gate<F> {
         if scheduler.granted != Some(ticket.id) {
             return Poll::Pending;
         }
+        scheduler.is_polling = true;
         drop(scheduler);
 
         let polled = catch(|| work.as_mut().poll(&mut Context::from_waker(waker)));
         let mut scheduler = ticket.scheduler.lock();
+        scheduler.is_polling = false;
         scheduler.has_panicked |= polled.is_err();
         let run_loop = scheduler.end_step(ticket.id);
         drop(scheduler);

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::run::{Problem, Run, Scenario};
-use super::{Seed, Simulation};
+use super::{FailureKind, Seed, Simulation};
 
 /// What the search may spend. Neither is a time, so that its result repeats.
 const RUNS: u32 = 1500;
@@ -31,7 +31,7 @@ pub(super) fn shrink(settings: &Simulation, scenario: Scenario<'_>, run: Run) ->
     search.attempt(|seed| seed.interruption = None);
     search.fewer_faults();
     if search.best.faults.len() > LONGEST {
-        return Run::new(settings, original, scenario);
+        return search.or_again(original);
     }
     if search.best.seed.order.is_none() {
         let drawn = search.best.seed.clone();
@@ -39,22 +39,36 @@ pub(super) fn shrink(settings: &Simulation, scenario: Scenario<'_>, run: Run) ->
         search.guess_departures();
         search.fewer_faults();
         if search.best.departures.len() > LONGEST {
-            return Run::new(settings, drawn, scenario);
+            return search.or_again(drawn);
         }
     }
     search.best
 }
 
 impl Search<'_, '_> {
+    /// The run of an earlier `seed`, unless that fails no longer, as it may if it does not repeat.
+    fn or_again(self, seed: Seed) -> Run {
+        let again = Run::new(self.settings, seed, self.scenario);
+        if again.problem.is_some() { again } else { self.best }
+    }
+
+    fn is_spent(&self) -> bool {
+        self.runs >= RUNS || self.steps >= STEPS
+    }
+
     /// Runs the best seed with a `change`, and keeps that if it fails likewise.
     fn attempt(&mut self, change: impl FnOnce(&mut Seed)) -> bool {
         let mut seed = self.best.seed.clone();
         change(&mut seed);
-        if seed == self.best.seed || self.runs >= RUNS || self.steps >= STEPS {
+        if seed == self.best.seed || self.is_spent() {
             return false;
         }
         let mut run = Run::new(self.settings, seed, self.scenario);
         (self.runs, self.steps) = (self.runs + 1, self.steps + run.steps);
+        // Each such run takes the whole `blocking_limit`.
+        if run.problem.as_ref().is_some_and(|it| it.kind == FailureKind::Blocked) {
+            self.runs = RUNS;
+        }
         let fails = run.problem.as_ref().is_some_and(|it| it.is_like(&self.problem));
         if fails {
             // What was listed and never came up is dropped.
@@ -80,6 +94,9 @@ impl Search<'_, '_> {
         while size > 0 {
             let before = list(&self.best).len();
             for start in (0..before).step_by(size).rev() {
+                if self.is_spent() {
+                    return;
+                }
                 let mut rest = list(&self.best).to_vec();
                 if start < rest.len() {
                     rest.drain(start..(start + size).min(rest.len()));
@@ -98,7 +115,7 @@ impl Search<'_, '_> {
         let (mut rng, choices) = (Rng::with_seed(0), self.best.choices.max(1) * 5 / 4 + 1);
         for length in 1..=3 {
             for guess in 0..if length == 1 { 2 * choices } else { 300 } {
-                if self.best.departures.len() <= length {
+                if self.best.departures.len() <= length || self.is_spent() {
                     return;
                 }
                 let mut order: Vec<_> = match length {

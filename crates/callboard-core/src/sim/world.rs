@@ -4,6 +4,7 @@
 //! The scheduler's is an innermost lock.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use super::story::Story;
 use crate::runtime::sim::{self, Moment, Series, Simulator};
 use crate::runtime::{RuntimeContext, Worker};
 use crate::task::RawTask;
+use crate::types::TaskId;
 use crate::util::coroutine::{self, Coroutine};
 use crate::util::sync::Mutex;
 use crate::util::{BoxFuture, sharded};
@@ -99,6 +101,14 @@ impl Simulator for World {
         is_first && !self.is_over.load(Relaxed) && !self.takes_shortcut()
     }
 
+    fn steers(&self, runtime: tokio::runtime::Id) -> bool {
+        self.scheduler.lock().runtime == Some(runtime)
+    }
+
+    fn is_in_worker(&self) -> bool {
+        self.scheduler.lock().is_polling
+    }
+
     fn gate(&self, worker: Worker, work: BoxFuture<'static>) -> BoxFuture<'static> {
         Box::pin(Gate::new(&self.scheduler, worker, work))
     }
@@ -162,18 +172,21 @@ fn raw(task: &dyn Any) -> &RawTask {
 /// change. One that keeps asking also lets time pass, since it may be waiting for a deadline.
 fn let_others_run(task: &RawTask) {
     const TIMELESS_CHECKS: u32 = 16;
-    thread_local!(static CHECKS: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+    thread_local!(static CHECKS: Cell<Option<(TaskId, u32)>> = const { Cell::new(None) });
 
     if !coroutine::is_inside() || task.body().traits().is_future {
         return;
     }
-    let is_timeless = CHECKS.replace(CHECKS.get().saturating_add(1)) < TIMELESS_CHECKS;
+    let checks = CHECKS.get().filter(|(id, _)| *id == task.id()).map_or(0, |(_, checks)| checks);
+    CHECKS.set(Some((task.id(), checks.saturating_add(1))));
     sim::see(task, Moment::Waits);
-    if is_timeless {
+    if checks < TIMELESS_CHECKS {
         // Outside a Tokio task, this wakes the waker at once.
         coroutine::block_on(pin!(tokio::task::yield_now()));
     } else {
-        coroutine::block_on(pin!(tokio::time::sleep(Duration::from_millis(1))));
+        // On an actor's own thread this is inside a Tokio task, whose budget would run out.
+        let pause = tokio::task::coop::unconstrained(tokio::time::sleep(Duration::from_millis(1)));
+        coroutine::block_on(pin!(pause));
     }
     sim::see(task, Moment::Resumes);
 }

@@ -92,7 +92,7 @@ impl Open {
         };
         select(pin!(committer::run(&store, &mut queued)), pin!(finish)).await;
         drop(queued);
-        callboard_core::__private::drop_blocking(self);
+        callboard_core::__private::run_blocking(Box::new(move || drop(self)));
     }
 }
 

@@ -285,3 +285,74 @@ fn an_ordinary_runtime_is_not_simulated_afterwards() {
     sim::explore(0..1, async || assert!(sim::fault("always", 1.0))).unwrap();
     assert!(ordinary() > before);
 }
+
+struct Spinner(Rc<()>);
+
+#[callboard::actor(local)]
+impl Spinner {
+    fn count(&self) -> usize {
+        Rc::strong_count(&self.0)
+    }
+
+    #[expect(clippy::unused_self)]
+    fn spin(&self) {
+        while !context::is_cancelled() {}
+    }
+}
+
+#[sim::test(seeds = 0..20)]
+async fn a_local_actor_runs_on_a_local_set_of_the_scenarios_own() {
+    let count = async { callboard::spawn_local(Spinner(Rc::new(()))).count().await };
+    assert_eq!(tokio::task::LocalSet::new().run_until(count).await.unwrap(), 1);
+}
+
+#[sim::test(seeds = 0..2)]
+async fn an_actor_on_its_own_thread_asks_for_longer_than_tokios_budget() {
+    let build = || async { Ok::<_, Infallible>(Spinner(Rc::new(()))) };
+    let spinner = ActorOptions::new().spawn_on_thread(build).unwrap();
+    let spin = spinner.with(TaskOptions::new().timeout(Duration::from_millis(200))).spin();
+    let start = tokio::time::Instant::now();
+    let _ = spin.await;
+    assert!(start.elapsed() >= Duration::from_millis(200));
+}
+
+struct Waiter;
+
+#[callboard::actor]
+impl Waiter {
+    async fn hear(&self, bell: Arc<tokio::sync::Notify>) {
+        bell.notified().await;
+    }
+
+    async fn outlive(&self, supervisor: callboard::Supervisor) {
+        supervisor.join().await;
+    }
+}
+
+#[test]
+fn waking_a_call_of_a_lost_process_runs_nothing() {
+    let report = Simulation::new().by([Interruption::ProcessLoss]).sweep(async || {
+        let bell = sim::durable("bell", Arc::<tokio::sync::Notify>::default);
+        bell.notify_waiters();
+        let task = spawn_task(async move {
+            let heard = spawn(Waiter).hear(bell.clone());
+            sleep_ms(1).await;
+            bell.notify_waiters();
+            heard.await.unwrap();
+        });
+        sim::interrupt(&task);
+        task.await
+    });
+    assert!(report.unwrap().interruptions >= 3);
+}
+
+#[sim::test(seeds = 0..16)]
+async fn those_that_wait_for_a_supervisor_wake_in_an_order_that_repeats() {
+    let mut builder = callboard::Supervisor::builder(callboard::Strategy::OneForOne);
+    let _child = builder.child(ActorOptions::new(), async || Ok::<_, Infallible>(Waiter)).unwrap();
+    let supervisor = builder.start().await.unwrap();
+    let waits: Vec<_> = (0..4).map(|_| spawn(Waiter).outlive(supervisor.clone())).collect();
+    sleep_ms(1).await;
+    supervisor.stop();
+    try_join_all(waits).await.unwrap();
+}

@@ -1,9 +1,9 @@
 //! What a supervisor shares with those above it: they leave orders, and it reports its phase.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::watch;
+use tokio::sync::Notify;
 
 use crate::actor::Event;
 use crate::task::Scoped;
@@ -12,7 +12,13 @@ use crate::types::ExitReason;
 #[derive(Clone)]
 pub(super) struct Link {
     name: Option<Arc<str>>,
-    state: watch::Sender<State>,
+    shared: Arc<Shared>,
+}
+
+/// Not a `watch`, which wakes in a random order that a simulation could not repeat.
+struct Shared {
+    state: Mutex<State>,
+    changed: Notify,
 }
 
 struct State {
@@ -35,15 +41,25 @@ impl Link {
     /// The link to a supervisor that is down.
     pub(super) fn new(name: Option<Arc<str>>, has_parent: bool) -> Self {
         let event = Some(Event::Down(ExitReason::Stopped));
-        Self { name, state: watch::Sender::new(State { event, order: None, has_parent }) }
+        let state = Mutex::new(State { event, order: None, has_parent });
+        Self { name, shared: Arc::new(Shared { state, changed: Notify::new() }) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.shared.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state());
+        self.shared.changed.notify_waiters();
     }
 
     pub(super) fn revive(&self) {
-        self.state.send_modify(|state| drop(state.event.take_if(|event| is_down(event))));
+        self.change(|state| drop(state.event.take_if(|event| is_down(event))));
     }
 
     pub(super) fn suspend(&self) {
-        self.state.send_modify(|state| {
+        self.change(|state| {
             if !state.event.as_ref().is_some_and(is_down) {
                 state.order.get_or_insert(Order::Suspend(ExitReason::Stopped));
             }
@@ -52,7 +68,7 @@ impl Link {
 
     /// Takes it from its parent, so that it ends if it is down, now or later.
     pub(super) fn release(&self, reason: &ExitReason) {
-        self.state.send_modify(|state| {
+        self.change(|state| {
             state.has_parent = false;
             if state.event.as_ref().is_some_and(is_down) {
                 state.stop(reason.clone());
@@ -61,7 +77,7 @@ impl Link {
     }
 
     pub(super) fn stop(&self, reason: ExitReason) {
-        self.state.send_modify(|state| state.stop(reason));
+        self.change(|state| state.stop(reason));
     }
 
     /// Waits until it is down or has ended, or, if it is `starting`, has started.
@@ -79,12 +95,12 @@ impl Link {
     }
 
     pub(super) fn has_parent(&self) -> bool {
-        self.state.borrow().has_parent
+        self.state().has_parent
     }
 
     /// The order to stop, if it has come.
     pub(super) fn stop_order(&self) -> Option<Order> {
-        self.state.borrow().order.clone().filter(|order| matches!(order, Order::Stop(_)))
+        self.state().order.clone().filter(|order| matches!(order, Order::Stop(_)))
     }
 
     /// Waits until the supervisor has been revived, or has an order.
@@ -101,7 +117,7 @@ impl Link {
 
     /// Says what has happened. Nothing happens after the end.
     pub(super) fn report(&self, event: Event) {
-        self.state.send_modify(|state| {
+        self.change(|state| {
             if let Event::Down(reason) = &event {
                 state.order.take_if(|order| matches!(order, Order::Suspend(_)));
                 if !state.has_parent {
@@ -116,16 +132,18 @@ impl Link {
 
     fn until<T, F>(&self, mut check: F) -> impl Future<Output = T> + Send + use<T, F>
     where
+        T: Send,
         F: FnMut(&State) -> Option<T> + Send,
     {
-        let state = self.state.clone();
+        let link = self.clone();
         async move {
-            let mut changes = state.subscribe();
             loop {
-                if let Some(found) = check(&changes.borrow_and_update()) {
-                    return found;
+                let changed = link.shared.changed.notified();
+                let found = check(&link.state());
+                match found {
+                    Some(found) => return found,
+                    None => changed.await,
                 }
-                changes.changed().await.expect("this future holds a sender");
             }
         }
     }
@@ -133,7 +151,7 @@ impl Link {
 
 impl Scoped for Link {
     fn is_over(&self) -> bool {
-        matches!(self.state.borrow().event, Some(Event::Ended(_)))
+        matches!(self.state().event, Some(Event::Ended(_)))
     }
 
     fn end(&self, _: bool) {
