@@ -79,6 +79,8 @@ where
                 None
             }
         };
+        #[cfg(feature = "wire")]
+        super::remote::wait_for_gate(task).await;
         if !run::start(task) {
             job.set_run(None);
             return discard(value);

@@ -106,7 +106,9 @@ tests! {
         let call = worker.stand("call".into());
         let body = cluster.board.started("call").await;
         worker.kill();
-        assert_eq!(failure(call.await), (ActorDied, true));
+        let killed = call.await;
+        assert!(killed.as_ref().is_err_and(callboard::TaskError::outcome_unknown));
+        assert_eq!(failure(killed), (ActorDied, true));
         assert_eq!(worker.join().await, ExitReason::Killed);
         body.ended().await;
     }

@@ -1,12 +1,12 @@
 //! A server that is away, and nodes that cannot renew their leases.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use callboard::TaskErrorKind::ActorDied;
 use callboard::cluster::{ClusterErrorKind, Node};
-use callboard::{ActorOptions, spawn_task};
+use callboard::{ActorOptions, TaskHandle, spawn_task};
 use callboard_cluster_tests::{Cluster, eventually};
 use tokio::time::sleep;
 
@@ -38,6 +38,21 @@ impl Busy {
     async fn count(&self) {
         spawn_task(count(self.0.clone()));
         count(self.0.clone()).await;
+    }
+}
+
+/// Counts once a task that is none of its own has ended.
+#[derive(Clone)]
+struct Follower(Arc<Mutex<Option<TaskHandle<()>>>>, Arc<AtomicU64>);
+
+#[callboard::actor(remote)]
+impl Follower {
+    fn follow(&self) {
+        let (other, steps) = (self.0.lock().unwrap().take().unwrap(), self.1.clone());
+        callboard::after(other, move |()| {
+            steps.fetch_add(1, SeqCst);
+            spawn_task(async {})
+        });
     }
 }
 
@@ -82,6 +97,24 @@ tests! {
 }
 
 memory_tests! {
+    async fn a_continuation_waits_for_the_lease_too() {
+        let mut cluster = mortal_cluster(&[]).await;
+        let (go, gone) = tokio::sync::oneshot::channel();
+        let (other, steps) = (spawn_task(async { gone.await.unwrap() }), Arc::new(AtomicU64::new(0)));
+        let follower = Follower(Arc::new(Mutex::new(Some(other))), steps.clone());
+        let host = cluster.options().builds(|()| async { Ok::<_, String>(follower) }).join().await.unwrap();
+        let follower = host.spawn::<Follower>(&ActorOptions::new(), ()).await.unwrap();
+        follower.follow().await.unwrap();
+
+        cluster.set_server_down(true).await;
+        until_paused(&host).await;
+        go.send(()).unwrap();
+        sleep(cluster.lease).await;
+        assert_eq!(steps.load(SeqCst), 0);
+        cluster.set_server_down(false).await;
+        eventually(async || (steps.load(SeqCst) == 1).then_some(())).await;
+    }
+
     async fn a_long_outage_fails_the_calls_that_wait_and_still_keeps_the_states() {
         let mut cluster = mortal_cluster(&["a", "b", "c"]).await;
         let worker = cluster.worker(&ActorOptions::new().max_restarts(9)).await;

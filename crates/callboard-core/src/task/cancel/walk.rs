@@ -112,6 +112,10 @@ impl<'a> Walk<'a> {
         }
         #[cfg(feature = "wire")]
         if after.has_started() && after != before && task.body().relay().is_some() {
+            // An eviction does not wait for the other node to say what became of the call.
+            if matches!(stop, Stop::Evict(_)) && !after.has_ended() {
+                task.extras(&mut links).outcome_unknown = true;
+            }
             self.remote.push(task.clone());
         }
         // Even if another cancel came first: this one may not return before the handle resolves.

@@ -1,8 +1,9 @@
 //! The cluster's say in when a task starts, and when it is polled.
 
 use std::fmt::Debug;
+use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 
 use tokio::time::Instant;
 
@@ -56,6 +57,13 @@ pub(crate) fn holds_back(
     limits::set_timer(task);
     let state = task.load();
     !state.has_ended() && !state.is_evicted()
+}
+
+/// Waits until a task that is no future may go on.
+pub(in crate::task) async fn wait_for_gate(task: &RawTask) {
+    let Some(gate) = gate_of(task) else { return };
+    poll_fn(|cx| if holds_back(&*gate, task, true, cx) { Poll::Pending } else { Poll::Ready(()) })
+        .await;
 }
 
 /// Puts a task that the running code has spawned behind that code's gate.
