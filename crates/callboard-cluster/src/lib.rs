@@ -46,6 +46,6 @@ pub mod __private {
         Endpoint, Further, Portable, RemoteActor, Returned, call, call_stream, read_reference,
         refuse_call, refuse_stream, write_reference,
     };
-    pub use crate::node::{list_recorded, listed_as};
+    pub use crate::node::{list_recorded, listed_as, start_recording};
     pub use crate::types::Linked;
 }

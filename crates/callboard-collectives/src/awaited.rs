@@ -35,7 +35,7 @@ impl Awaited {
 
     /// Gives nothing if the wait is known to be over.
     pub(crate) fn describe(self, group: &Group) -> Option<report::Awaited> {
-        let task = |&rank: &usize| group.monitor(rank).task();
+        let task = |&rank: &usize| group.task(rank);
         let all_of = |ranks: Vec<usize>, to_do: &str| report::Awaited {
             purpose: format!("{} to {to_do}", Ranks(&ranks)),
             tasks: ranks.iter().filter_map(task).collect(),

@@ -114,7 +114,7 @@ impl Endpoint {
     pub(crate) fn note_user(&mut self) {
         if let Some(task) = WeakTask::current_unless(self.user.as_ref()) {
             self.user = Some(task.clone());
-            self.group().monitor(self.rank).set_user(task);
+            self.group().set_user(self.rank, task);
         }
     }
 

@@ -10,6 +10,7 @@
 use std::any::Any;
 use std::collections::VecDeque;
 use std::fmt::Display;
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
@@ -20,6 +21,7 @@ use crate::error::{CollectiveError, Result};
 use crate::failure::Failure;
 use crate::inbox::Inbox;
 use crate::monitor::Monitor;
+use crate::report::WeakTask;
 use crate::round_data::RoundData;
 use crate::rounds::{Goal, Presence, Rounds};
 use crate::shrink::Shrink;
@@ -36,6 +38,8 @@ pub(crate) struct Group {
     failure: OnceLock<Arc<Failure>>,
     inboxes: Box<[Inbox]>,
     monitors: Box<[Monitor]>,
+    /// The task that last used each rank here. A monitor is shared with the rank's other groups.
+    users: Box<[std::sync::Mutex<Option<WeakTask>>]>,
     parent_ranks: Box<[usize]>,
     /// Set if this is one rank's local copy of a group that spans processes.
     observer: Option<Box<dyn Observer>>,
@@ -80,6 +84,7 @@ impl Group {
             failure: OnceLock::new(),
             inboxes: (0..size).map(|_| Inbox::new(size == 1)).collect(),
             monitors: monitors.into(),
+            users: (0..size).map(|_| None.into()).collect(),
             parent_ranks: parent_ranks.into(),
             observer,
         })
@@ -112,6 +117,17 @@ impl Group {
 
     pub(crate) fn monitor(&self, rank: usize) -> &Monitor {
         &self.monitors[rank]
+    }
+
+    pub(crate) fn set_user(&self, rank: usize, task: WeakTask) {
+        *self.users[rank].lock().unwrap_or_else(PoisonError::into_inner) = Some(task.clone());
+        self.monitors[rank].set_user(task);
+    }
+
+    /// The live task that is likeliest to act for `rank` next.
+    pub(crate) fn task(&self, rank: usize) -> Option<WeakTask> {
+        let user = self.users[rank].lock().unwrap_or_else(PoisonError::into_inner).clone();
+        user.filter(WeakTask::is_live).or_else(|| self.monitors[rank].task())
     }
 
     #[inline]

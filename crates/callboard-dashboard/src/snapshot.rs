@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use callboard_core::__private::inspect::{Inspector, Tree};
+use tokio::sync::oneshot;
 
 const REUSE: u32 = 5;
 /// A tree that takes less than this is not worth keeping.
@@ -19,6 +20,8 @@ struct Entry {
     /// A timer holds it, so that it is freed even if no other request comes.
     tree: Weak<Tree>,
     expires: Instant,
+    /// Dropping this ends the timer, so that replaced trees do not pile up.
+    _wanted: oneshot::Sender<()>,
 }
 
 impl Cache {
@@ -30,13 +33,19 @@ impl Cache {
         if let Some(tree) = fresh.and_then(|entry| entry.tree.upgrade()) {
             return tree;
         }
+        *entry = None;
         let tree = Arc::new(inspector.tree());
         let cost = began.elapsed();
         if cost >= CHEAP {
             let (held, life) = (Arc::clone(&tree), cost * REUSE);
-            *entry = Some(Entry { tree: Arc::downgrade(&tree), expires: Instant::now() + life });
+            let (wanted, replaced) = oneshot::channel();
+            *entry = Some(Entry {
+                tree: Arc::downgrade(&tree),
+                expires: Instant::now() + life,
+                _wanted: wanted,
+            });
             tokio::spawn(async move {
-                tokio::time::sleep(life).await;
+                _ = tokio::time::timeout(life, replaced).await;
                 tokio::task::spawn_blocking(|| drop(held));
             });
         }

@@ -299,6 +299,27 @@ async fn ranks_that_wait_for_each_other_are_shown_and_not_failed() {
         _ => Ok(comm.recv::<()>().await.map(drop)?),
     }));
     sleep(60 * SECOND).await;
-    assert_eq!(holdups(&inspector.tree()), [(HoldupKind::Deadlock, "rank[0]".to_owned(), 4)]);
+    assert_eq!(holdups(&inspector.tree()), [(HoldupKind::Circle, "rank[0]".to_owned(), 4)]);
     assert!(!ranks.state().has_ended());
+}
+
+#[apply(paused)]
+async fn a_rank_whose_split_another_task_uses_is_still_known_by_its_own() {
+    let inspector = inspector();
+    spawn_ranks(2, async |mut comm| {
+        let mut part = comm.split(comm.rank()).await?;
+        let helper = named("helper").detached().spawn(async move {
+            part.barrier().await.unwrap();
+            forever().await;
+        });
+        sleep(SECOND).await;
+        comm.barrier().await?;
+        if comm.rank() == 1 {
+            forever().await;
+        }
+        drop(helper);
+        Ok(comm.barrier().await?)
+    });
+    sleep(2 * SECOND).await;
+    assert_eq!(holdups(&inspector.tree()), [task("rank[1]", 2)]);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use callboard_core::__private::inspect::Recorded;
+use callboard_core::__private::inspect::{Inspector, Recorded};
 use callboard_core::__private::remote::free_resources;
 use callboard_core::{ActorState, TaskId};
 use serde::Serialize;
@@ -24,6 +24,10 @@ impl Engine {
             Listing::Actors => write(&self.actor_rows()),
             Listing::Tasks => write(&self.task_rows()),
             Listing::Recorded => write(&Recorded::of(&self.node.system)),
+            Listing::StartRecording => {
+                Inspector::new(&self.node.system).keep_history();
+                Vec::new()
+            }
         };
         if listing.len() > MAX_VALUE {
             let (node, limit) = (&self.node.name, MAX_VALUE >> 20);

@@ -21,7 +21,7 @@ use self::directory::{Clash, Spawn};
 pub use self::group::Remote;
 pub use self::options::NodeOptions;
 pub use self::pool::Pool;
-pub use self::survey::{ActorInfo, NodeInfo, TaskInfo, list_recorded, listed_as};
+pub use self::survey::{ActorInfo, NodeInfo, TaskInfo, list_recorded, listed_as, start_recording};
 pub use self::topic::Topic;
 use crate::engine::{LifeContext, ProxyHandle, RemoteActor, Shared};
 use crate::types::{Result, lock};

@@ -196,6 +196,13 @@ pub async fn list_recorded(node: &Node) -> Result<Vec<(String, Recorded)>> {
     node.0.within_life(list).await
 }
 
+/// Switches on the history of each node that answers.
+pub async fn start_recording(node: &Node) {
+    let ask =
+        |context: LifeContext| async move { context.survey::<()>(Listing::StartRecording).await };
+    let _ = node.0.within_life(ask).await;
+}
+
 fn read<T: DeserializeOwned>(listing: &[u8]) -> Result<T> {
     postcard::from_bytes(listing).map_err(|error| {
         let message = format!("a node's listing is malformed ({error})");

@@ -13,6 +13,8 @@ pub(crate) enum Listing {
     Actors,
     Tasks,
     Recorded,
+    /// Nothing, but it switches the history on.
+    StartRecording,
 }
 
 // The rows are part of the format, so unlike the public types they cannot gain fields.

@@ -62,26 +62,32 @@ pub(super) async fn list(
     });
     let (stores, keys) = look.await?;
 
-    let (deadline, mut rows) = (Instant::now() + PATIENCE, Vec::new());
+    // All are asked before any is awaited, so that a slow store does not use up the others' time.
+    let (deadline, mut asked, mut rows) = (Instant::now() + PATIENCE, Vec::new(), Vec::new());
     for StoreView { mut latencies, types } in stores {
         latencies.sort_unstable();
         let percentile =
             |percent| latencies.get(latencies.len() * percent / 100).map(Duration::as_secs_f64);
         for view in types {
-            let mut counting = program.spawn(view.backlog);
-            let counted = timeout_at(deadline, &mut counting).await.ok().and_then(Result::ok);
-            counting.abort();
-            let counted = counted.unwrap_or_else(|| Err("the store has not answered".to_owned()));
+            asked.push(program.spawn(view.backlog));
             rows.push(TypeRow {
                 name: text::name(view.name),
                 live_keys: view.live_keys.len(),
                 committing: view.committing,
                 commit_p50: percentile(50),
                 commit_p99: percentile(99),
-                error: counted.as_ref().err().map(|why| text::message(why)),
-                backlog: counted.ok(),
+                backlog: None,
+                error: None,
             });
         }
+    }
+    for (row, mut counting) in rows.iter_mut().zip(asked) {
+        match timeout_at(deadline, &mut counting).await {
+            Ok(Ok(Ok(backlog))) => row.backlog = Some(backlog),
+            Ok(Ok(Err(why))) => row.error = Some(text::message(&why)),
+            _ => row.error = Some("the store has not answered".to_owned()),
+        }
+        counting.abort();
     }
     Ok(Json(Stores { types: Window::first(100).of(rows, |row| row), keys }))
 }

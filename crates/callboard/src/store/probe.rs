@@ -50,7 +50,8 @@ async fn backlog(kind: &Kind) -> Result<Backlog> {
     let timers = backend.list_due(&(0, start(TIMER)), Backlog::MOST).await?;
     let dead = backend.list(&start(DEAD), Backlog::MOST).await?.len();
     let now = backend.now();
-    let (fired, waiting) = timers.split_at(timers.partition_point(|(due, _)| *due <= now));
+    let fired = &timers[..timers.partition_point(|(due, _)| *due <= now)];
+    let waiting = backend.list_due(&(now + 1, start(TIMER)), Backlog::MOST).await?;
     let first = mail.iter().chain(fired).map(|(due, _)| *due).min();
     Ok(Backlog {
         due: (mail.len() + fired.len()).min(Backlog::MOST as usize),

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::lists::Index;
-use super::{Node, Tree};
+use super::rows::Row;
+use super::{Node, Tree, Wait};
 use crate::task::snapshot::was_probed;
 
 /// Something that tasks wait for, and that waits for no task outside itself.
@@ -21,7 +22,8 @@ pub enum HoldupKind {
     Task,
     /// Tasks that wait for nothing but each other. The task is the oldest of them.
     Deadlock,
-    /// Likewise, but the deadlock detector has examined them and let them be. One may be in a `select!`.
+    /// Likewise, but one may be in a `select!`: the deadlock detector has examined them and let them be,
+    /// or cannot, since one waits in a group.
     Circle,
     /// Something that is no task: an actor's start, another node, or ranks that no task is known to
     /// hold. The task is the oldest that waits for it, and its [wait](Node::wait) says which.
@@ -35,10 +37,11 @@ impl<'a> Holdup<'a> {
 
     /// What it is.
     pub fn kind(self) -> HoldupKind {
+        let may_end = |row: &Row| row.wait == Wait::Group || was_probed(&row.task);
         match *self.vertices {
             [only] if only < self.tree.len() => HoldupKind::Task,
             [_] => HoldupKind::Wait,
-            _ if self.rows().any(|row| was_probed(&self.tree.row(row).task)) => HoldupKind::Circle,
+            _ if self.rows().map(|row| self.tree.row(row)).any(may_end) => HoldupKind::Circle,
             _ => HoldupKind::Deadlock,
         }
     }

@@ -76,14 +76,11 @@ impl Rows {
     ) -> (Self, Vec<Index>) {
         let (all, listed, ancestors, deadlines) = Default::default();
         let mut rows = Self { now, all, listed, ancestors, deadlines };
-        let mut add = |task: RawTask, actor| {
-            if !task.has_ended() {
-                rows.add(task, actor);
-            }
-        };
-        Spawns::visit(runtime, |task| add(task, None));
+        Spawns::visit(runtime, |task| rows.add_if_live(task, None));
+        // Reused slots come in any order. Every later sort is then of rows that are nearly in order.
+        rows.all.sort_unstable_by_key(Row::seniority);
         for (actor, mailbox) in (0..).zip(actors) {
-            visit_calls(mailbox, |call| add(call, Some(actor)));
+            visit_calls(mailbox, |call| rows.add_if_live(call, Some(actor)));
         }
         rows.sort();
         let parents = rows.find_parents(actors);
@@ -98,6 +95,12 @@ impl Rows {
     /// The rows that no listing gave: tasks that have ended, or belong to another runtime.
     pub(super) fn ancestors(&self) -> &[Row] {
         &self.all[self.listed.len()..]
+    }
+
+    fn add_if_live(&mut self, task: RawTask, actor: Option<Index>) {
+        if !task.has_ended() {
+            self.add(task, actor);
+        }
     }
 
     fn add(&mut self, task: RawTask, actor: Option<Index>) {

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use axum::{Extension, Json};
-use callboard_cluster::__private::list_recorded;
+use callboard_cluster::__private::start_recording;
 use callboard_cluster::NodeInfo;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -106,8 +106,10 @@ impl Cluster {
                 is_leaving: it.leaving,
             });
             if lock(&roll).call(seen, Instant::now()) {
-                // Being asked switches a node's history on, and only later tasks get an age.
-                tokio::spawn(async move { drop(list_recorded(&node).await) });
+                // Only later tasks get an age.
+                tokio::spawn(async move {
+                    start_recording(&node).await;
+                });
             }
             Ok(nodes)
         };
