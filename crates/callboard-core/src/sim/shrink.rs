@@ -1,7 +1,5 @@
 //! Finding a simpler run that fails in the same way.
 
-use fastrand::Rng;
-
 use super::run::{Problem, Run, Scenario};
 use super::{Seed, Simulation};
 
@@ -12,11 +10,16 @@ const STEPS: u64 = 300_000;
 /// A longer list of departures or faults is no use to a reader, so those are left to the seed's number.
 const LONGEST: usize = 24;
 
+/// At most this many departures are kept while the rest are replaced.
+const KEPT: usize = 4;
+
 struct Search<'a, 's> {
     settings: &'a Simulation,
     scenario: Scenario<'s>,
     problem: Problem,
     best: Run,
+    /// How many choices the latest attempt made.
+    choices: u32,
     runs: u32,
     steps: u64,
 }
@@ -26,7 +29,8 @@ struct Search<'a, 's> {
 pub(super) fn shrink(settings: &Simulation, scenario: Scenario<'_>, run: Run) -> Run {
     let Some(problem) = run.problem.clone() else { return run };
     let original = run.seed.clone();
-    let mut search = Search { settings, scenario, problem, best: run, runs: 0, steps: 0 };
+    let mut search =
+        Search { settings, scenario, problem, best: run, choices: 0, runs: 0, steps: 0 };
     search.attempt(|seed| seed.order = Some(Vec::new()));
     search.attempt(|seed| seed.interruption = None);
     search.fewer_faults();
@@ -36,7 +40,8 @@ pub(super) fn shrink(settings: &Simulation, scenario: Scenario<'_>, run: Run) ->
     if search.best.seed.order.is_none() {
         let drawn = search.best.seed.clone();
         search.fewer_departures();
-        search.guess_departures();
+        search.replace_departures();
+        search.fewer_departures();
         search.fewer_faults();
         if search.best.departures.len() > LONGEST {
             return Run::new(settings, drawn, scenario);
@@ -50,11 +55,12 @@ impl Search<'_, '_> {
     fn attempt(&mut self, change: impl FnOnce(&mut Seed)) -> bool {
         let mut seed = self.best.seed.clone();
         change(&mut seed);
-        if seed == self.best.seed || self.runs >= RUNS || self.steps >= STEPS {
+        if seed == self.best.seed || self.is_spent() {
             return false;
         }
         let mut run = Run::new(self.settings, seed, self.scenario);
         (self.runs, self.steps) = (self.runs + 1, self.steps + run.steps);
+        self.choices = run.choices;
         let fails = run.problem.as_ref().is_some_and(|it| it.is_like(&self.problem));
         if fails {
             // What was listed and never came up is dropped.
@@ -92,22 +98,25 @@ impl Search<'_, '_> {
         }
     }
 
-    /// That renumbering leaves many lists that cannot be cut down, though most bugs need only one or two
-    /// departures. So this tries such short lists afresh.
-    fn guess_departures(&mut self) {
-        let (mut rng, choices) = (Rng::with_seed(0), self.best.choices.max(1) * 5 / 4 + 1);
-        for length in 1..=3 {
-            for guess in 0..if length == 1 { 2 * choices } else { 300 } {
-                if self.best.departures.len() <= length {
-                    return;
+    /// That renumbering leaves many lists that cannot be cut down, though most bugs need only a few
+    /// departures. So this keeps the first few, and tries each single departure in place of the rest.
+    fn replace_departures(&mut self) {
+        for (choice, kept) in (1..=2).flat_map(|choice| (0..=KEPT).map(move |kept| (choice, kept)))
+        {
+            let first: Vec<_> = self.best.departures.iter().copied().take(kept).collect();
+            for index in first.last().map_or(0, |last| last.0 + 1).. {
+                if self.best.departures.len() <= kept + 1 || self.is_spent() {
+                    break;
                 }
-                let mut order: Vec<_> = match length {
-                    1 => vec![(guess % choices, 1 + guess / choices)],
-                    _ => (0..length).map(|_| (rng.u32(..choices), rng.u32(1..3))).collect(),
-                };
-                order.sort_unstable();
-                self.attempt(|seed| seed.order = Some(order));
+                self.attempt(|seed| seed.order = Some([&first[..], &[(index, choice)]].concat()));
+                if index >= self.choices {
+                    break;
+                }
             }
         }
+    }
+
+    fn is_spent(&self) -> bool {
+        self.runs >= RUNS || self.steps >= STEPS
     }
 }
