@@ -295,8 +295,8 @@ impl Spinner {
     }
 
     #[expect(clippy::unused_self)]
-    fn spin(&self) {
-        while !context::is_cancelled() {}
+    fn ask(&self, times: usize) -> bool {
+        (0..times).any(|_| context::is_cancelled())
     }
 }
 
@@ -307,13 +307,15 @@ async fn a_local_actor_runs_on_a_local_set_of_the_scenarios_own() {
 }
 
 #[sim::test(seeds = 0..2)]
-async fn an_actor_on_its_own_thread_asks_for_longer_than_tokios_budget() {
+async fn an_actor_on_its_own_thread_can_ask_often_whether_it_is_cancelled() {
     let build = || async { Ok::<_, Infallible>(Spinner(Rc::new(()))) };
     let spinner = ActorOptions::new().spawn_on_thread(build).unwrap();
-    let spin = spinner.with(TaskOptions::new().timeout(Duration::from_millis(200))).spin();
     let start = tokio::time::Instant::now();
-    let _ = spin.await;
-    assert!(start.elapsed() >= Duration::from_millis(200));
+    for _ in 0..20 {
+        assert!(!spinner.ask(1).await.unwrap());
+    }
+    assert_eq!(start.elapsed(), Duration::ZERO);
+    assert!(!spinner.ask(200).await.unwrap());
 }
 
 struct Waiter;
