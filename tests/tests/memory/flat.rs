@@ -45,13 +45,17 @@ async fn below_one_parent(test: impl Future<Output = ()> + Send + 'static) {
 #[apply(isolated)]
 async fn keys_that_have_been_evicted() {
     let build = async |_| Ok::<_, String>(Counter::default());
-    let (keys, mut next) = (ActorOptions::new().max_live_keys(10).spawn_keyed(build).unwrap(), 0);
-    assert_flat(10_000, || {
-        next += 1;
-        let call = keys.get(&next.to_string()).add(1);
-        async { assert_eq!(call.await.unwrap(), 1) }
-    })
-    .await;
+    let (keys, before) =
+        (ActorOptions::new().max_live_keys(10).spawn_keyed(build).unwrap(), live_bytes());
+    for key in 0..10_000 {
+        assert_eq!(keys.get(&key.to_string()).add(1).await.unwrap(), 1);
+        // However far the sweeper is behind.
+        assert!(live_bytes() <= before + (1 << 20));
+    }
+    while live_bytes() > before + SLACK {
+        // The last are forgotten on a timer.
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
 }
 
 #[apply(isolated)]

@@ -60,6 +60,7 @@ impl Shared {
     }
 
     /// Whether other processes write letters to this one's keys.
+    #[cfg_attr(not(feature = "cluster"), expect(clippy::unused_self))]
     pub(super) fn is_in_cluster(&self) -> bool {
         #[cfg(feature = "cluster")]
         return lock(&self.shards).is_some();

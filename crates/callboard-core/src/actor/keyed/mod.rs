@@ -78,6 +78,7 @@ struct Keys {
     table: Mutex<Table>,
     /// Has the sweeper look at once.
     urgent: Notify,
+    swept: Notify,
 }
 
 #[derive(Default)]
@@ -104,6 +105,19 @@ impl Keys {
         self.table.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Waits for a sweep if that is overdue, so that new keys cannot outrun the sweeper.
+    async fn keep_pace(&self) {
+        let swept = self.swept.notified();
+        let is_overdue = {
+            let Table { actors, crowded_at, has_sweeper, .. } = &*self.table();
+            *has_sweeper && actors.len() >= crowded_at.saturating_add(crowded_at / 8 + 16)
+        };
+        if is_overdue {
+            self.urgent.notify_one();
+            swept.await;
+        }
+    }
+
     fn all(&self) -> Vec<Arc<Mailbox>> {
         let mut all: Vec<_> = self.table().actors.values().map(|actor| Arc::clone(actor)).collect();
         // So that the table's order decides nothing.
@@ -120,8 +134,16 @@ impl Keys {
         let (key, factory, mut options) =
             (Arc::<str>::from(key), self.factory.clone(), self.options.clone());
         options.settings.name = Some(key.clone());
-        let own = key.clone();
-        let origin = Origin::Supervised(Box::new(move || factory(own.clone())));
+        let (own, keys) = (key.clone(), Arc::downgrade(self));
+        let origin = Origin::Supervised(Box::new(move || {
+            let (build, keys) = (factory(own.clone()), keys.upgrade());
+            Box::pin(async move {
+                if let Some(keys) = keys {
+                    keys.keep_pace().await;
+                }
+                build.await
+            })
+        }));
         let opened = Draft::of_kind(self.kind, &self.runtime, &options).open(origin, earlier);
         opened.actor.lock().life.make_key();
         let _replaced = table.actors.insert(key, opened.actor.clone());
@@ -246,8 +268,9 @@ fn open<A: Actor>(options: &ActorOptions, factory: KeyFactory) -> Result<Keyed<A
     options.backoff.get_or_insert_default();
     let table =
         Table { crowded_at: options.max_live_keys.unwrap_or(usize::MAX), ..Table::default() };
-    let (kind, table, urgent) = ((A::__SPEC, identity_of::<A>()), table.into(), Notify::new());
-    let keys = Arc::new(Keys { options, kind, runtime, factory, table, urgent });
+    let (kind, table) = ((A::__SPEC, identity_of::<A>()), table.into());
+    let (urgent, swept) = (Notify::new(), Notify::new());
+    let keys = Arc::new(Keys { options, kind, runtime, factory, table, urgent, swept });
     Ok(Keyed { hold: Arc::new(Hold(keys)), options: None, actor: PhantomData })
 }
 

@@ -74,6 +74,8 @@ pub(super) async fn run(keys: Arc<Keys>) {
             table.actors.shrink_to(2 * count);
         }
         table.has_sweeper = count > 0;
+        drop(table);
+        keys.swept.notify_waiters();
         if count == 0 {
             return;
         }
