@@ -366,6 +366,7 @@ impl Engine {
         }
         self.paused = true;
         self.life.end();
+        self.life.acknowledge();
         self.links.close();
         let name = &self.node.name;
         let fault = if self.node.draining.is_cancelled() {

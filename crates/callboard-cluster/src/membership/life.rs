@@ -75,7 +75,7 @@ impl Life {
         self.lease.has_ended()
     }
 
-    /// Notes that the engine has heard of a renewal, and wakes the work that waited for one.
+    /// Notes that the engine has heard of a renewal or of the end, and wakes the work that can go on.
     pub(crate) fn acknowledge(&self) {
         self.unheard.store(0, Relaxed);
         if self.is_held() {

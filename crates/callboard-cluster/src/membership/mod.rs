@@ -128,6 +128,11 @@ impl Keeper {
                         () = self.read_roster(&life, enrolment.refreshes) => {}
                         () = self.watch_others(&life) => {}
                     }
+                    life.end();
+                    // A node whose workers are still blocked would only be given actors that it cannot run.
+                    while life.unheard.load(Relaxed) >= BEATS {
+                        sleep(self.beat()).await;
+                    }
                 }
                 (Err(error), Some(joined)) => return drop(joined.send(Err(error))),
                 (Err(error), None) => {

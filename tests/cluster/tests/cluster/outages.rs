@@ -173,6 +173,8 @@ nats_tests! {
         });
         cluster.until_listed("stuck", true).await;
         cluster.until_listed("stuck", false).await;
+        sleep(Duration::from_millis(500)).await;
+        assert!(cluster.node.list_nodes().await.iter().flatten().all(|node| node.name != "stuck"));
         drop(free);
         cluster.until_listed("stuck", true).await;
         drop(end);
