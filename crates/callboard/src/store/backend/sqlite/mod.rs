@@ -1,5 +1,7 @@
 //! The embedded backend.
 
+mod channel;
+
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -7,8 +9,8 @@ use std::time::Duration;
 use std::{fmt, thread};
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior};
-use tokio::sync::Semaphore;
 
+use self::channel::Channel;
 use super::{Address, Backend, BoxFuture, Row, Transaction};
 use crate::store::StoreErrorKind::{Doubtful, InUse, Unavailable, Unreadable};
 use crate::store::{Result, StoreError, lock};
@@ -28,17 +30,10 @@ const SCHEMA: &str = "
 #[derive(Debug)]
 pub struct Sqlite {
     path: PathBuf,
-    reader: Channel,
-    writer: Channel,
+    reader: Arc<Channel>,
+    writer: Arc<Channel>,
     /// A file of its own, since closing any handle to the database would undo SQLite's locks.
     claim: Mutex<Option<File>>,
-}
-
-/// A connection, and a line to wait in that takes no thread.
-#[derive(Debug)]
-struct Channel {
-    connection: Arc<Mutex<Option<Connection>>>,
-    turn: Semaphore,
 }
 
 impl Sqlite {
@@ -73,21 +68,20 @@ impl Sqlite {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
         writer.execute_batch(settings).map_err(explain)?;
         let reader = Connection::open(&path).map_err(explain)?;
-        let [reader, writer] = [reader, writer].map(|connection| Channel {
-            connection: Arc::new(Mutex::new(Some(connection))),
-            turn: Semaphore::new(1),
-        });
+        let [reader, writer] = [reader, writer].map(Channel::new);
         Ok(Self { path, reader, writer, claim: Mutex::new(Some(claim)) })
     }
 
     async fn on<T: Send + 'static>(
         &self,
-        channel: &Channel,
+        channel: &Arc<Channel>,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (_turn, connection) = (channel.turn.acquire().await, channel.connection.clone());
-        let done = tokio::task::spawn_blocking(move || lock(&connection).as_mut().map(work)).await;
-        done.ok().flatten().ok_or_else(StoreError::closed)?.map_err(|it| explain(&self.path, &it))
+        channel
+            .run(work)
+            .await
+            .ok_or_else(StoreError::closed)?
+            .map_err(|it| explain(&self.path, &it))
     }
 }
 
@@ -250,7 +244,7 @@ impl Backend for Sqlite {
 
     fn close(&self) {
         for channel in [&self.reader, &self.writer] {
-            *lock(&channel.connection) = None;
+            channel.close();
         }
         *lock(&self.claim) = None;
     }
