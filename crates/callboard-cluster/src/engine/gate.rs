@@ -125,6 +125,10 @@ impl Gate for GuestGate {
         (has_begun || may_begin()) && (!self.is_placed || self.context.life.is_open(true, waker))
     }
 
+    fn closed_for_good(&self) -> Option<Fault> {
+        self.context.life.closed_for_good().filter(|_| self.is_placed)
+    }
+
     fn for_children(self: Arc<Self>) -> Option<Arc<dyn Gate>> {
         self.is_placed.then(|| self.context.life.clone() as _)
     }

@@ -53,8 +53,8 @@ pub use self::endpoint::{
 pub(crate) use self::groups::{Ends, Way};
 use self::ids::IdMap;
 use self::links::Links;
-pub(crate) use self::placement::Builder;
 use self::placement::new_placer;
+pub(crate) use self::placement::{Builder, Reservation};
 pub use self::portable::{Portable, Returned};
 pub(crate) use self::shared::{LifeContext, PATIENCE, Shared, back_off};
 pub(crate) use self::values::Attached;
@@ -291,7 +291,7 @@ impl Engine {
     /// Follows the lease as it lapses, comes back or ends.
     fn check_lease(&mut self) {
         if self.life.has_ended() {
-            return self.end_life();
+            return self.end_life(false);
         }
         let (node, paused) = (&self.node.name, !self.life.is_held());
         match (std::mem::replace(&mut self.paused, paused), paused) {
@@ -333,7 +333,7 @@ impl Engine {
 
     fn note_membership(&mut self, life: Arc<Life>, packets: &mut Vec<Bytes>) {
         if life.id > self.life.id {
-            self.end_life();
+            self.end_life(false);
             self.links = Links::new(self.node.clone(), life.clone());
             self.node.lives.send_replace(life.clone());
             (self.life, self.has_ended) = (life, false);
@@ -359,8 +359,13 @@ impl Engine {
         self.context().spawn(self.context().sweep_after_deaths());
     }
 
+    /// Ends the life of a node that has drained. That is in good order only with the lease.
+    pub(crate) fn leave(&mut self) {
+        self.end_life(self.life.is_held());
+    }
+
     /// Gives up all that belongs to the current life. The others do the same for their part.
-    fn end_life(&mut self) {
+    fn end_life(&mut self, is_orderly: bool) {
         if std::mem::replace(&mut self.has_ended, true) {
             return;
         }
@@ -375,7 +380,7 @@ impl Engine {
             tracing::warn!(node = name, "the node has lost its lease, and stops its actors");
             lost_lease(&self.node)
         };
-        self.evict_owned(&fault);
+        self.evict_owned(&fault, is_orderly);
         self.abandon_served(|_| true, &fault);
         self.lose_asked(|_| true, &fault);
         self.offered.clear();
@@ -447,7 +452,7 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.node.draining.cancel();
-        self.end_life();
+        self.end_life(false);
         self.release_proxies();
         // Proxies point back at the node.
         let registry = std::mem::take::<Registry>(&mut lock(&self.node.registry));

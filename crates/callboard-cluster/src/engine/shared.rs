@@ -122,7 +122,8 @@ impl Shared {
     }
 
     /// Runs `job` in the current life, as a task of its own, so that it is never cut off between a
-    /// write to the store and what follows from that.
+    /// write to the store and what follows from that. If the lease lapses, this fails while the job
+    /// goes on, so dropping the job's value must undo whatever a user could notice.
     pub(crate) async fn within_life<T, F>(
         self: &Arc<Self>,
         job: impl FnOnce(LifeContext) -> F,

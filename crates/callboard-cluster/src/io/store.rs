@@ -1,6 +1,11 @@
 //! A table with compare-and-swap, which turns the doubtful tries of [`Records`] into definite answers.
 //!
 //! An operation tries until it has one. Callers bound that by their life.
+//!
+//! A try that was given up may still arrive, however late. That is harmless for a swap, since no
+//! revision comes back, but a slot can be empty again. So a record that may soon be deleted never
+//! goes into an empty slot. A *placeholder* does, which counts as no record, and which anyone may
+//! swap for one.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -52,10 +57,12 @@ impl Store {
 
     pub(crate) async fn get<T: Stored>(&self, slot: &Slot) -> Result<Option<Entry<T>>> {
         let Some(found) = self.read(slot, None).await else { return Ok(None) };
-        Ok(Some(Entry { revision: found.revision, value: decode(&found.payload)? }))
+        let value: Option<T> = decode(&found.payload)?;
+        Ok(value.map(|value| Entry { revision: found.revision, value }))
     }
 
     /// Among the slots that match `pattern`, the entry with the first revision after `after`.
+    /// Where there may be placeholders, `T` must be an `Option`.
     pub(crate) async fn next<T: Stored>(
         &self,
         pattern: &Slot,
@@ -78,12 +85,34 @@ impl Store {
         Some(self.read(slot, None).await?.written_at)
     }
 
-    /// Writes `value` if the slot is empty, and returns its revision.
-    pub(crate) async fn insert(&self, slot: &Slot, value: &impl Stored) -> Result<Option<u64>> {
-        self.write(slot, EMPTY, &encode(self.backend.random(), value)).await.map_err(|why| {
-            let message = format!("the cluster's store is full ({why}): raise JetStream's limits");
-            ClusterError::new(ClusterErrorKind::Unavailable, message)
-        })
+    /// Writes `value` if the slot has no record, and returns its revision.
+    pub(crate) async fn insert<T: Stored>(&self, slot: &Slot, value: &T) -> Result<Option<u64>> {
+        let Some(placeholder) = self.reserve::<T>(slot).await? else { return Ok(None) };
+        self.fill(slot, placeholder, value).await
+    }
+
+    /// The first half of an insert. Returns the revision of a placeholder, unless there is a record.
+    pub(crate) async fn reserve<T: Stored>(&self, slot: &Slot) -> Result<Option<u64>> {
+        let payload = encode(self.backend.random(), &None::<T>);
+        if let Some(revision) = self.write(slot, EMPTY, &payload).await.map_err(full)? {
+            return Ok(Some(revision));
+        }
+        let is_placeholder = |it: &Found| matches!(decode::<Option<T>>(&it.payload), Ok(None));
+        Ok(self.read(slot, None).await.filter(is_placeholder).map(|it| it.revision))
+    }
+
+    /// The second half. Returns the record's revision, unless the `placeholder` has gone.
+    pub(crate) async fn fill(
+        &self,
+        slot: &Slot,
+        placeholder: u64,
+        value: &impl Stored,
+    ) -> Result<Option<u64>> {
+        let written = self.write(slot, placeholder, &encode(self.backend.random(), value)).await;
+        if written.is_err() {
+            self.delete(placeholder).await;
+        }
+        written.map_err(full)
     }
 
     /// Writes `value` if the slot has the revision `expected`, and returns the new one. If the store
@@ -161,6 +190,12 @@ impl Store {
             sleep(PAUSE).await;
         }
     }
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it is mapped over a result")]
+fn full(why: String) -> ClusterError {
+    let message = format!("the cluster's store is full ({why}): raise JetStream's limits");
+    ClusterError::new(ClusterErrorKind::Unavailable, message)
 }
 
 #[expect(clippy::needless_pass_by_value, reason = "it is mapped over an option")]

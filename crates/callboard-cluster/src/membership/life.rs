@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use callboard_core::__private::remote::Gate;
+use callboard_core::__private::remote::{Fault, Gate};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -30,8 +30,16 @@ pub(crate) struct Life {
     pub(super) roster: watch::Sender<Arc<Roster>>,
     backend: Arc<dyn Backend>,
     refreshes: mpsc::UnboundedSender<Refresh>,
-    /// The work that waits for the lease, or `None` once nothing is held back any more.
-    held_back: Mutex<Option<Vec<Waker>>>,
+    work: Mutex<Work>,
+}
+
+/// What becomes of the work of a life's actors while its lease is not held.
+enum Work {
+    HeldBack(Vec<Waker>),
+    /// The node has left in good order, so their detached tasks go on.
+    Free,
+    /// Other nodes may run those actors by now, so their tasks end with this.
+    Revoked(Fault),
 }
 
 impl Life {
@@ -50,7 +58,7 @@ impl Life {
             roster: watch::Sender::new(roster),
             backend,
             refreshes,
-            held_back: Mutex::new(Some(Vec::new())),
+            work: Mutex::new(Work::HeldBack(Vec::new())),
         };
         (this, requests)
     }
@@ -79,15 +87,22 @@ impl Life {
     pub(crate) fn acknowledge(&self) {
         self.unheard.store(0, Relaxed);
         if self.is_held() {
-            let wakers = lock(&self.held_back).as_mut().map(std::mem::take);
-            wakers.into_iter().flatten().for_each(Waker::wake);
+            let wakers = match &mut *lock(&self.work) {
+                Work::HeldBack(wakers) => std::mem::take(wakers),
+                Work::Free | Work::Revoked(_) => return,
+            };
+            wakers.into_iter().for_each(Waker::wake);
         }
     }
 
-    /// Lets go of what has outlived the actors of a life that has ended, such as detached tasks.
-    pub(crate) fn release_work(&self) {
-        let wakers = lock(&self.held_back).take();
-        wakers.into_iter().flatten().for_each(Waker::wake);
+    /// Settles what has outlived the actors of a life that has ended, such as detached tasks. They
+    /// end with the `fault` if there is one, and else go on.
+    pub(crate) fn release_work(&self, fault: Option<Fault>) {
+        let earlier =
+            std::mem::replace(&mut *lock(&self.work), fault.map_or(Work::Free, Work::Revoked));
+        if let Work::HeldBack(wakers) = earlier {
+            wakers.into_iter().for_each(Waker::wake);
+        }
     }
 
     pub(crate) fn roster(&self) -> Arc<Roster> {
@@ -127,12 +142,21 @@ impl Life {
 /// The work of the actors that the cluster has placed here is polled only while the lease is held.
 impl Gate for Life {
     fn is_open(&self, _: bool, waker: &Waker) -> bool {
-        self.is_held() || {
-            let mut held_back = lock(&self.held_back);
-            // Asked again under the lock, which a renewal's wake takes.
-            let waiting = held_back.as_mut().filter(|_| !self.is_held());
-            waiting.map(|wakers| wakers.push(waker.clone())).is_none()
-        }
+        self.is_held()
+            || match &mut *lock(&self.work) {
+                // Asked again under the lock, which a renewal's wake takes.
+                Work::HeldBack(_) if self.is_held() => true,
+                Work::HeldBack(wakers) => {
+                    wakers.push(waker.clone());
+                    false
+                }
+                Work::Free => true,
+                Work::Revoked(_) => false,
+            }
+    }
+
+    fn closed_for_good(&self) -> Option<Fault> {
+        if let Work::Revoked(fault) = &*lock(&self.work) { Some(fault.clone()) } else { None }
     }
 
     fn for_children(self: Arc<Self>) -> Option<Arc<dyn Gate>> {

@@ -1,11 +1,12 @@
 //! Leases and the roster.
 //!
-//! `lease`, `roster` and `detector` make the decisions, and the [`Keeper`] does their I/O. It has a
-//! thread and a connection of its own, so that neither a busy moment nor a backlog of calls can cost
-//! a node its lease. Every decision takes effect by a compare-and-swap in the store.
+//! `enroller`, `lease`, `roster` and `detector` make the decisions, and the [`Keeper`] does their
+//! I/O. It has a thread and a connection of its own, so that neither a busy moment nor a backlog of
+//! calls can cost a node its lease. Every decision takes effect by a compare-and-swap in the store.
 
 mod detector;
 mod enrol;
+mod enroller;
 mod lease;
 mod life;
 mod roster;
@@ -21,6 +22,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use self::enroller::Enroller;
 pub(crate) use self::life::Life;
 use self::life::Refresh;
 pub(crate) use self::roster::{Roster, Standing};
@@ -83,7 +85,8 @@ async fn run(
     };
     let term = member.term;
     let store = Store::new(connection.records.clone(), backend.clone(), term);
-    let mut keeper = Keeper { backend, connection, store, member, report, tokens: Vec::new() };
+    let enroller = Enroller::new(member.clone(), fastrand::Rng::with_seed(backend.random()));
+    let mut keeper = Keeper { backend, connection, store, member, report, enroller };
     // `run_until_cancelled` would poll it once more, and it would begin another life.
     tokio::select! {
         biased;
@@ -100,8 +103,7 @@ struct Keeper {
     store: Store,
     member: Member,
     report: Report,
-    /// The tokens of this node's claims that may still be in the store, oldest first.
-    tokens: Vec<u64>,
+    enroller: Enroller,
 }
 
 impl Keeper {

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use callboard_core::__private::remote::Blueprint;
 use callboard_core::ActorOptions;
 use serde::Serialize;
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use crate::codec::{self, Encoding};
-use crate::engine::{Attached, LifeContext, PATIENCE, RemoteActor, Shared, back_off, type_of};
+use crate::engine::{
+    Attached, LifeContext, PATIENCE, RemoteActor, Reservation, Shared, back_off, type_of,
+};
 use crate::io::Slot;
 use crate::membership::Roster;
 use crate::types::{ClusterError, ClusterErrorKind, LifeId, MAX_NAME, Result, check_name};
@@ -127,11 +130,36 @@ impl Shared {
                     }
                 }
             }
-            let spawn = spawn.clone();
-            if let Some(actor) = self.within_life(|context| context.enter::<A>(spawn)).await? {
+            let record = spawn.record.clone();
+            if let Some(reservation) = self.within_life(|context| context.prepare(record)).await?
+                && let Some(actor) = self.enter::<A>(reservation, spawn.attached.clone()).await?
+            {
                 return Ok(actor);
             }
         }
+    }
+
+    /// Writes the actor's record, and returns `None` if its name has just been taken.
+    ///
+    /// This is the one step of a spawn that has an effect, and only the store can say whether it
+    /// had. So it waits for that, whatever becomes of the lease or of this future.
+    async fn enter<A: RemoteActor>(
+        self: &Arc<Self>,
+        reservation: Reservation,
+        attached: Attached,
+    ) -> Result<Option<A::Ref>> {
+        let (node, (answer, answered)) = (self.clone(), oneshot::channel());
+        let enter = async move {
+            let address = reservation.address();
+            // A node that has left may never hear, and gives a reference that has ended.
+            if !node.left.run_until_cancelled(reservation.fill()).await.unwrap_or(Ok(true))? {
+                return Ok(None);
+            }
+            node.run(move |engine| engine.offer(&attached.tasks));
+            node.import::<A>(address).map(Some).map_err(ClusterError::invalid)
+        };
+        self.spawn_task(async move { drop(answer.send(enter.await)) });
+        answered.await.unwrap_or_else(|_| Err(self.absence()))
     }
 
     pub(crate) async fn get_actor<A: RemoteActor>(self: &Arc<Self>, name: &str) -> Result<A::Ref> {
@@ -182,9 +210,8 @@ impl Shared {
 }
 
 impl LifeContext {
-    /// Returns `None` if the name has just been taken.
-    async fn enter<A: RemoteActor>(self, spawn: Spawn) -> Result<Option<A::Ref>> {
-        let Spawn { record, attached } = spawn;
+    /// All of a spawn that can be given up. Returns `None` if the name has just been taken.
+    async fn prepare(self, record: Record) -> Result<Option<Reservation>> {
         let (wanted, type_name) = (&record.actor_type, &record.actor_type.name);
         let wrong_type = |message| Err(ClusterError::new(ClusterErrorKind::WrongType, message));
         let builds = |member: &Arc<Member>| member.version_of(wanted).is_some();
@@ -212,12 +239,7 @@ impl LifeContext {
             }
             tracing::warn!("no node builds {type_name} yet, so the actor waits for one that does");
         }
-        let address = record.address(self.life.id);
-        if !self.create(record).await? {
-            return Ok(None);
-        }
-        self.run(move |engine| engine.offer(&attached.tasks));
-        self.node.import::<A>(address).map(Some).map_err(ClusterError::invalid)
+        Reservation::new(self, record).await
     }
 
     pub(crate) async fn find_node(&self, name: &str) -> Result<(LifeId, Arc<Member>)> {

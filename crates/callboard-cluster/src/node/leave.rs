@@ -45,7 +45,7 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
         });
         tokio::select! {
             biased;
-            _ = &mut leave => {}
+            _ = &mut leave => engine.leave(),
             () = engine.run(&mut events, &mut inbox) => {
                 tracing::error!(node = node.name, "the node's connection has closed for good");
             }

@@ -54,7 +54,9 @@ impl Node {
     /// # Errors
     ///
     /// If a live actor of the cluster has the name, an option is invalid, the arguments do not fit
-    /// in one NATS message, or the cluster builds another type under the name of `A`.
+    /// in one NATS message, or the cluster builds another type under the name of `A`. A spawn that
+    /// fails has no effect. So if the node is cut off just as the record is on its way, this waits
+    /// until the store answers.
     pub async fn spawn<A: RemoteActor>(
         &self,
         options: &ActorOptions,

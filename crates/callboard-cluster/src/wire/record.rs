@@ -20,6 +20,13 @@ pub(crate) trait Stored: Serialize + DeserializeOwned + Send + Sync {
     fn from_format_1(bytes: &[u8]) -> postcard::Result<Self>;
 }
 
+/// `None` is a *placeholder*, which the store writes before it enters a record.
+impl<T: Stored> Stored for Option<T> {
+    fn from_format_1(bytes: &[u8]) -> postcard::Result<Self> {
+        T::from_format_1(bytes).map(Some)
+    }
+}
+
 /// The `nonce` lets a writer tell its own write from another's of the same value.
 pub(crate) fn encode(nonce: u64, value: &impl Stored) -> Bytes {
     let value = codec::to_bytes(value).expect("a record is checked before it is entered");

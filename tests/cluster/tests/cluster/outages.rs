@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use callboard::TaskErrorKind::ActorDied;
-use callboard::cluster::{ClusterErrorKind, Node};
-use callboard::{ActorOptions, TaskHandle, spawn_task};
-use callboard_cluster_tests::{Cluster, eventually};
+use callboard::cluster::{ClusterErrorKind, Faults, Network, Node, NodeOptions};
+use callboard::{ActorOptions, TaskHandle, TaskOptions, spawn_task};
+use callboard_cluster_tests::{Cluster, SHORT_LEASE, eventually};
 use tokio::time::sleep;
 
 use crate::{assert_says, failure, mortal_cluster};
@@ -38,6 +38,10 @@ impl Busy {
     async fn count(&self) {
         spawn_task(count(self.0.clone()));
         count(self.0.clone()).await;
+    }
+
+    fn count_detached(&self) {
+        TaskOptions::new().detached().spawn(count(self.0.clone()));
     }
 }
 
@@ -113,6 +117,57 @@ memory_tests! {
         assert_eq!(steps.load(SeqCst), 0);
         cluster.set_server_down(false).await;
         eventually(async || (steps.load(SeqCst) == 1).then_some(())).await;
+    }
+
+    async fn a_detached_task_ends_with_a_life_that_is_lost_and_outlasts_one_that_leaves() {
+        for end in ["isolation", "crash", "leave"] {
+            let cluster = mortal_cluster(&[]).await;
+            let (network, steps) = (cluster.network.as_ref().unwrap(), Arc::new(AtomicU64::new(0)));
+            let own = steps.clone();
+            let host = cluster.options().name("a").builds(|()| async { Ok::<_, String>(Busy(own)) }).join().await.unwrap();
+            let busy = cluster.node.spawn::<Busy>(&ActorOptions::new(), ()).await.unwrap();
+            busy.count_detached().await.unwrap();
+            match end {
+                "isolation" => network.set_isolated("a", true),
+                "crash" => network.crash("a"),
+                _ => host.leave(SHORT_LEASE).await,
+            }
+            busy.join().await;
+            let before = steps.load(SeqCst);
+            network.set_isolated("a", false);
+            sleep(SHORT_LEASE).await;
+            assert_eq!(steps.load(SeqCst) > before, end == "leave", "after {end}");
+        }
+    }
+
+    async fn a_spawn_that_fails_has_no_effect_whenever_its_node_is_cut_off() {
+        let mut failures = 0;
+        for seed in 0..40 {
+            let (network, starts) = (Network::new(seed), Arc::new(AtomicU64::new(0)));
+            let (options, own) = (NodeOptions::in_memory(&network).lease(SHORT_LEASE), starts.clone());
+            let build = |()| async move {
+                own.fetch_add(1, SeqCst);
+                Ok::<_, String>(Follower(Arc::default(), own))
+            };
+            let _host = options.clone().builds(build).join().await.unwrap();
+            let spawner = options.name("spawner").join().await.unwrap();
+            network.set_faults(Faults::new().delay(Duration::from_millis(10)));
+            let outage = async {
+                sleep(Duration::from_millis(2 * seed)).await;
+                // Alone, it is declared dead. With the others, it only pauses.
+                network.set_isolated("spawner", true);
+                network.set_server_down(seed % 2 == 0);
+                sleep(2 * SHORT_LEASE).await;
+                network.set_isolated("spawner", false);
+                network.set_server_down(false);
+                sleep(SHORT_LEASE).await;
+            };
+            let kept = ActorOptions::new().name("kept").keep_alive();
+            let (spawned, ()) = tokio::join!(spawner.spawn::<Follower>(&kept, ()), outage);
+            assert_eq!(starts.load(SeqCst), u64::from(spawned.is_ok()), "seed {seed}: {spawned:?}");
+            failures += usize::from(spawned.is_err());
+        }
+        assert!((1..40).contains(&failures), "{failures} spawns failed");
     }
 
     async fn a_long_outage_fails_the_calls_that_wait_and_still_keeps_the_states() {

@@ -97,8 +97,9 @@ impl Engine {
         }
     }
 
-    /// Kills the actors that another node may be about to replace.
-    pub(in crate::engine) fn evict_owned(&mut self, why: &Fault) {
+    /// Kills the actors that another node may be about to replace, and unless it `spares_tasks`,
+    /// those of their tasks that outlive them.
+    pub(in crate::engine) fn evict_owned(&mut self, why: &Fault, spares_tasks: bool) {
         let reason = match why.kind {
             TaskErrorKind::Shutdown => ExitReason::Shutdown,
             _ => ExitReason::Crashed(cause(why.detail.clone().unwrap_or_default())),
@@ -111,7 +112,7 @@ impl Engine {
             self.unlist(&owned.presence);
         }
         // Only an actor's end cancels what its start has spawned.
-        let release = Release(self.life.clone());
+        let release = Release(self.life.clone(), (!spares_tasks).then(|| why.clone()));
         self.node.spawn_task(async move {
             let _release = release;
             for actor in placed {
@@ -129,10 +130,10 @@ impl Owned {
 }
 
 /// Lets go of a life's work when it is dropped, as it also is when the runtime ends.
-struct Release(Arc<Life>);
+struct Release(Arc<Life>, Option<Fault>);
 
 impl Drop for Release {
     fn drop(&mut self) {
-        self.0.release_work();
+        self.0.release_work(self.1.take());
     }
 }

@@ -6,9 +6,11 @@
 //! node owns it, and `host`s it until it ends.
 
 mod host;
+mod reservation;
 mod search;
 
 pub(crate) use self::host::Builder;
+pub(crate) use self::reservation::Reservation;
 pub(super) use self::search::new_placer;
 use super::{Engine, LifeContext};
 use crate::io::{Entry, Slot};
@@ -16,17 +18,6 @@ use crate::types::{LifeId, Result};
 use crate::wire::{Address, Exit, GroupRecord, Holders, Record};
 
 impl LifeContext {
-    /// Enters a new actor, and begins to find it a place. Returns false if its name is taken.
-    pub(crate) async fn create(&self, mut record: Record) -> Result<bool> {
-        record.owner = Some(self.life.id);
-        let Some(revision) = self.node.store.insert(&Slot::of(&record), &record).await? else {
-            return Ok(false);
-        };
-        let holders = Holders { known: [self.life.id].into(), unknown: false };
-        self.find_place(Entry { revision, value: record }, holders);
-        Ok(true)
-    }
-
     /// The life that answers for the actor at `address`, unless that has ended.
     pub(crate) async fn locate(&self, address: &Address) -> Result<Option<LifeId>> {
         let Some(slot) = Slot::at(address) else { return Ok(Some(address.home)) };
@@ -82,17 +73,21 @@ impl LifeContext {
 
     /// What was written after `horizon` was written by a node that outlived those deaths.
     async fn sweep(&self, horizon: u64) {
-        let mut cursor = 0;
-        while let Some(entry) = self.node.store.next::<Record>(&Slot::actors(), cursor).await
+        let (store, mut cursor) = (&self.node.store, 0);
+        while let Some(entry) = store.next::<Option<Record>>(&Slot::actors(), cursor).await
             && entry.revision <= horizon
             && !self.node.is_draining()
         {
             cursor = entry.revision;
             let resolved = match entry.value {
-                Ok(record) if self.is_orphan(&record).await => {
+                Ok(Some(record)) if self.is_orphan(&record).await => {
                     self.resolve(&Slot::of(&record)).await
                 }
-                other => other.map(Some),
+                Ok(None) if self.has_outlived_writer(cursor) => {
+                    store.delete(cursor).await;
+                    continue;
+                }
+                other => other,
             };
             if let Err(error) = resolved {
                 tracing::warn!(%error, "an actor of the cluster is left alone");
@@ -103,16 +98,24 @@ impl LifeContext {
     /// Deletes the records, up to the revision `horizon`, of the groups whose hubs have died.
     async fn sweep_groups(&self, horizon: u64) {
         let (store, mut cursor) = (&self.node.store, 0);
-        while let Some(entry) = store.next::<GroupRecord>(&Slot::groups(), cursor).await
+        while let Some(entry) = store.next::<Option<GroupRecord>>(&Slot::groups(), cursor).await
             && entry.revision <= horizon
         {
             cursor = entry.revision;
-            if let Ok(GroupRecord { hub }) = entry.value
-                && self.life.has_outlived(hub).await
-            {
-                store.delete(entry.revision).await;
+            let is_stale = match entry.value {
+                Ok(Some(GroupRecord { hub })) => self.life.has_outlived(hub).await,
+                Ok(None) => self.has_outlived_writer(cursor),
+                Err(_) => false,
+            };
+            if is_stale {
+                store.delete(cursor).await;
             }
         }
+    }
+
+    /// For the oldest node, whether a placeholder is sure to be that of a life which has ended.
+    fn has_outlived_writer(&self, revision: u64) -> bool {
+        revision < self.life.id
     }
 
     /// Ends this node's ownership of an actor that no longer runs or waits here. If only the node

@@ -8,12 +8,15 @@ use std::task::{Context, Poll, Waker};
 use tokio::time::Instant;
 
 use super::Fault;
-use crate::task::{CurrentTask, RawTask, end, limits, run};
+use crate::task::{CurrentTask, Eviction, RawTask, cancel, end, limits, run};
 
 /// Has the last word on whether a task may start, and may go on.
 pub trait Gate: Debug + Send + Sync {
     /// Whether the task may be polled now. If not, `waker` is woken when that may have changed.
     fn is_open(&self, has_begun: bool, waker: &Waker) -> bool;
+
+    /// What the task ends with, if the gate will never open again.
+    fn closed_for_good(&self) -> Option<Fault>;
 
     /// The gate of the tasks that its code spawns.
     fn for_children(self: Arc<Self>) -> Option<Arc<dyn Gate>>;
@@ -51,6 +54,10 @@ pub(crate) fn holds_back(
     cx: &Context<'_>,
 ) -> bool {
     if gate.is_open(has_begun, cx.waker()) {
+        return false;
+    }
+    if let Some(fault) = gate.closed_for_good() {
+        cancel::evict_all([(task.clone(), Eviction::FINAL)], &fault.failure());
         return false;
     }
     run::wake_on_cancel(task, cx);
