@@ -6,10 +6,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// Which encoding some stored bytes have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Encoding {
     /// What ciborium wrote. Only a value's own type can tell how that maps to the current one.
     Format1,
+    #[default]
     Format2,
 }
 

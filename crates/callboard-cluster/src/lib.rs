@@ -10,6 +10,8 @@
 //   membership  Leases, the roster and the failure detector
 //   placer      Which node a waiting actor is offered to
 //   hub         The seats of groups of ranks
+//   calls       Where a proxy's calls go, and what becomes of each at its two ends
+//   ownership   Who watches the actors that a node answers for, and who keeps them alive
 //   engine      The task that joins a node's proxies and actors to its links
 //   backend     NATS, and a network in memory
 //   node        The public API
@@ -19,6 +21,7 @@
 #![allow(clippy::doc_markdown)]
 
 mod backend;
+mod calls;
 mod codec;
 mod engine;
 mod hub;
@@ -26,6 +29,7 @@ mod io;
 mod link;
 mod membership;
 mod node;
+mod ownership;
 mod placer;
 mod types;
 mod wire;

@@ -13,6 +13,7 @@ use callboard_core::{ActorId, ActorRef, TaskId, TaskRef};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::endpoint::{RemoteActor, type_without_methods};
+use super::owned::LocalActor;
 use super::values::Port;
 use super::{Event, Shared};
 use crate::types::{ActorType, Key, LifeId, lock};
@@ -143,8 +144,8 @@ impl Shared {
             address
         });
         drop(registry);
-        let exported = address.clone();
-        self.run(move |engine| engine.export(exported, held, A::__endpoints()));
+        let local = LocalActor::new(address.clone(), held, A::__endpoints());
+        self.run(move |engine| engine.export(local));
         Ok(address)
     }
 }

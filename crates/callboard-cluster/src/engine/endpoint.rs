@@ -8,15 +8,14 @@ use callboard_core::__private::Method;
 use callboard_core::__private::remote::{
     self, AnyActor, Fault, Parcel, Sent, Wire, contain, relayed_stream, stream_parts, take_value,
 };
-use callboard_core::{
-    Actor, ActorRef, TaskErrorKind, TaskHandle, TaskOptions, TaskRef, TaskStream,
-};
+use callboard_core::{Actor, ActorRef, TaskHandle, TaskOptions, TaskRef, TaskStream};
 
 use super::Shared;
 use super::address::ProxyHandle;
 use super::portable::{Portable, Returned};
 use super::streams::{self, Sink, Source};
 use super::values::Encoded;
+use crate::calls::bad_message;
 use crate::codec;
 use crate::types::ActorType;
 
@@ -115,10 +114,6 @@ pub fn refuse_call<A, R: Send + 'static>(
 /// The same for a streaming method.
 pub fn refuse_stream<A, T>(actor: &ActorRef<A>, method: &'static Method) -> TaskStream<T> {
     relayed_stream(1, |_| refuse_call(actor, method))
-}
-
-pub(super) fn bad_message(why: impl fmt::Display) -> Fault {
-    Fault::new(TaskErrorKind::BadMessage, why.to_string())
 }
 
 /// One method, for the node that runs the actor.

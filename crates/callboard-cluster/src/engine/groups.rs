@@ -82,6 +82,12 @@ impl Engine {
                 self.with_hubs(|hubs| hubs.found((home, id), &entrant, revision, &roster));
                 home
             }
+            Way::Visit { hub, .. } if self.links.is_unreachable(hub) => {
+                let why = self.links.cannot_reach(hub).detail.unwrap_or_default();
+                let message = format!("group {:?} is out of reach: {why}", entrant.name);
+                let error = ClusterError::new(ClusterErrorKind::Unavailable, message);
+                return drop(verdict.send(Err(error)));
+            }
             Way::Visit { hub, horizon } => {
                 self.links.request(hub, id, Request::Group(ToHub::Join { entrant, horizon }));
                 hub
@@ -138,7 +144,7 @@ impl Engine {
             }
             FromHub::Notice(notice) => {
                 if let Err(violation) = rank.ends.downlink.deliver(notice) {
-                    self.break_off(*rank, &violation.to_string());
+                    self.break_off(*rank, ClusterErrorKind::BadMessage, &violation.to_string());
                     return None;
                 }
             }
@@ -146,11 +152,11 @@ impl Engine {
         Some(rank)
     }
 
-    /// Ends a rank that has missed a frame, and so cannot stay in step.
-    pub(super) fn break_off(&mut self, mut rank: Rank, why: &str) {
+    /// Ends a rank that has missed a frame or cannot reach its hub, and so cannot stay in step.
+    pub(super) fn break_off(&mut self, mut rank: Rank, kind: ClusterErrorKind, why: &str) {
         self.links.request(rank.hub, rank.id, Request::Group(ToHub::Break));
         rank.beside_hub.clear();
-        rank.fail(ClusterErrorKind::BadMessage, why);
+        rank.fail(kind, why);
     }
 
     /// Ends a rank whose hub has died, or whose own life is over.

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
-use callboard_core::__private::remote::fresh_id;
-use callboard_core::TaskId;
+use callboard_core::__private::remote::{Fault, fresh_id};
+use callboard_core::{TaskErrorKind, TaskId};
 
-use super::Shared;
 use super::gate::Latch;
+use super::{OUTAGE, Shared};
 use crate::io::Channel;
 use crate::link::{Arrival, Link};
 use crate::membership::{Life, Standing};
@@ -17,6 +17,8 @@ use crate::wire::{Frame, Packet, Request, Response};
 
 /// While more bytes than this wait for a peer, none of its calls starts or is answered.
 const BACKLOG: usize = 16 << 20;
+/// While more than this wait for a peer that has been silent for a beat, it misses topics' messages.
+const STALLED_BACKLOG: usize = 64 << 20;
 /// How many packets of unknown lives are kept while the roster is read.
 const FROM_UNKNOWN: usize = 64;
 
@@ -28,6 +30,8 @@ pub(super) struct Links {
     active: BTreeSet<LifeId>,
     /// The peers that have been found dead, and not yet buried.
     dead: Vec<LifeId>,
+    /// The peers whose links have been stalled for more than [`OUTAGE`] beats.
+    unreachable: BTreeSet<LifeId>,
     from_unknown: Vec<Bytes>,
     /// Frames from this node to itself.
     loopback: Vec<BytesMut>,
@@ -41,10 +45,23 @@ struct Peer {
     link: Link,
     /// Its name and inbox, once the roster has them.
     known: Option<(String, Channel)>,
-    /// Closed while its link has a backlog.
+    /// Closed while its link has a backlog, unless it is unreachable. Its calls would then hold up
+    /// their actors for good.
     room: Arc<Latch>,
     /// The tick in which its last packet came.
     heard: u64,
+    /// Whether the last message of a topic was not queued for it.
+    misses_messages: bool,
+}
+
+impl Peer {
+    fn is_unreachable(&self) -> bool {
+        self.link.stalled() > OUTAGE
+    }
+
+    fn update_room(&self) {
+        self.room.set_open(self.link.unconfirmed() <= BACKLOG || self.is_unreachable());
+    }
 }
 
 impl Drop for Peer {
@@ -61,6 +78,7 @@ impl Links {
             peers: BTreeMap::new(),
             active: BTreeSet::new(),
             dead: Vec::new(),
+            unreachable: BTreeSet::new(),
             from_unknown: Vec::new(),
             loopback: Vec::new(),
             unreadable: 0,
@@ -89,10 +107,29 @@ impl Links {
         if to == self.life.id {
             frame.write(value, self.loopback.push_mut(BytesMut::new()));
         } else {
-            let Peer { link, room, .. } = self.peer(to);
-            link.push(|out| frame.write(value, out));
-            room.set_open(link.unconfirmed() <= BACKLOG);
+            let peer = self.peer(to);
+            peer.link.push(|out| frame.write(value, out));
+            peer.update_room();
         }
+    }
+
+    /// As [`send`](Self::send), for a topic's message, which must not pile up for a silent peer.
+    pub(super) fn publish(&mut self, to: LifeId, frame: &Frame<'_>, value: &[u8]) {
+        if let Some(peer) = self.peers.get_mut(&to) {
+            let is_full = peer.link.stalled() > 1 && peer.link.unconfirmed() > STALLED_BACKLOG;
+            let misses = is_full || peer.is_unreachable();
+            if !std::mem::replace(&mut peer.misses_messages, misses) && misses {
+                let node = peer.known.as_ref().map(|(name, _)| name);
+                tracing::warn!(
+                    node,
+                    "a node does not answer, and misses topics' messages until it does"
+                );
+            }
+            if misses {
+                return;
+            }
+        }
+        self.send(to, frame, value);
     }
 
     fn peer(&mut self, life: LifeId) -> &mut Peer {
@@ -106,7 +143,8 @@ impl Links {
             }
             let member = roster.members.get(&life);
             let known = member.map(|it| (it.name.clone(), Channel::Inbox(it.inbox)));
-            Peer { link: Link::default(), known, room: Arc::default(), heard: 0 }
+            let (link, room) = Default::default();
+            Peer { link, known, room, heard: 0, misses_messages: false }
         })
     }
 
@@ -128,10 +166,10 @@ impl Links {
         match self.life.standing(from) {
             Standing::Live => {
                 let now = self.ticks;
-                let Peer { link, room, heard, .. } = self.peer(from);
-                link.receive(segment);
-                room.set_open(link.unconfirmed() <= BACKLOG);
-                *heard = now;
+                let peer = self.peer(from);
+                peer.link.receive(segment);
+                peer.update_room();
+                peer.heard = now;
                 return Some(from);
             }
             Standing::Unread if self.from_unknown.len() < FROM_UNKNOWN => {
@@ -174,6 +212,7 @@ impl Links {
     pub(super) fn next_death(&mut self) -> Option<(LifeId, Option<String>)> {
         let life = self.dead.pop()?;
         self.active.remove(&life);
+        self.unreachable.remove(&life);
         Some((
             life,
             self.peers.remove(&life).and_then(|mut peer| peer.known.take()).map(|(name, _)| name),
@@ -233,9 +272,42 @@ impl Links {
         }
     }
 
-    pub(super) fn beat(&mut self) {
+    /// Lets a beat pass, and returns the peers that are unreachable.
+    pub(super) fn beat(&mut self) -> BTreeSet<LifeId> {
         self.from_unknown.clear();
         self.unreadable = 0;
+        for life in &self.active {
+            let Some(peer) = self.peers.get_mut(life) else { continue };
+            peer.link.beat();
+            if peer.is_unreachable() && self.unreachable.insert(*life) {
+                peer.update_room();
+                let node = peer.known.as_ref().map(|(name, _)| name);
+                tracing::warn!(
+                    node,
+                    "a node has its lease but cannot be reached, so calls to it fail"
+                );
+            }
+        }
+        self.unreachable.clone()
+    }
+
+    pub(super) fn is_unreachable(&self, life: LifeId) -> bool {
+        self.unreachable.contains(&life)
+    }
+
+    /// Whether a peer that was unreachable has just confirmed something.
+    pub(super) fn has_recovered(&mut self, life: LifeId) -> bool {
+        self.is_unreachable(life)
+            && !self.peers.get(&life).is_some_and(Peer::is_unreachable)
+            && self.unreachable.remove(&life)
+    }
+
+    /// What the waits for an unreachable peer end with.
+    pub(super) fn cannot_reach(&self, life: LifeId) -> Fault {
+        let known = self.peers.get(&life).and_then(|peer| peer.known.as_ref());
+        let peer = known.map_or("another node".to_owned(), |(name, _)| format!("node {name:?}"));
+        let why = format!("node {:?} cannot reach {peer}", self.node.name);
+        Fault::new(TaskErrorKind::ActorDied, why)
     }
 
     pub(super) fn is_at_rest(&self) -> bool {

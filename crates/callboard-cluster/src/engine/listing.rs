@@ -8,7 +8,6 @@ use callboard_core::{ActorState, TaskId};
 use serde::Serialize;
 
 use super::Engine;
-use super::owned::Presence;
 use crate::codec::MAX_VALUE;
 use crate::types::LifeId;
 use crate::wire::{ActorRow, Listing, NodeRow, TaskRow};
@@ -18,7 +17,7 @@ impl Engine {
         let listing = match listing {
             Listing::Node => write(&NodeRow {
                 leaving: self.node.is_draining(),
-                actors: self.load,
+                actors: self.owned.load(),
                 free: self.free_resources(),
             }),
             Listing::Actors => write(&self.actor_rows()),
@@ -44,21 +43,17 @@ impl Engine {
     }
 
     fn actor_rows(&self) -> Vec<ActorRow> {
-        let (mut rows, mut residents) = (Vec::new(), HashMap::new());
-        for owned in self.owned.values() {
-            match &owned.presence {
-                Presence::Here(it) => drop(residents.insert(it.actor.id(), it)),
-                Presence::Waiting(unplaced) => rows.push(ActorRow {
-                    id: None,
-                    name: unplaced.record.blueprint.name.clone(),
-                    type_name: unplaced.record.actor_type.name.clone(),
-                    state: ActorState::WaitingForResources,
-                    restarts: unplaced.record.restarts,
-                    pending_calls: 0,
-                }),
-                Presence::Ended(_) => {}
-            }
-        }
+        let residents: HashMap<_, _> =
+            self.owned.residents().map(|it| (it.hosted.actor.id(), it)).collect();
+        let waiting = self.owned.waiting().map(|record| ActorRow {
+            id: None,
+            name: record.blueprint.name.clone(),
+            type_name: record.actor_type.name.clone(),
+            state: ActorState::WaitingForResources,
+            restarts: record.restarts,
+            pending_calls: 0,
+        });
+        let mut rows: Vec<_> = waiting.collect();
         let mut hidden = self.proxy_ids();
         hidden.extend(self.node.node_actor.get());
         let shares_system = self.node.backend.shares_system();
@@ -71,7 +66,7 @@ impl Engine {
                 name: actor.name,
                 type_name: residents
                     .get(&actor.id)
-                    .map_or(actor.type_name, |it| &it.address.type_name)
+                    .map_or(actor.type_name, |it| &it.hosted.address.type_name)
                     .to_owned(),
                 state: actor.state,
                 restarts: actor
@@ -84,15 +79,14 @@ impl Engine {
     }
 
     fn task_rows(&self) -> Vec<TaskRow> {
-        let calls = self.served.iter().filter(|(_, served)| served.is_call());
+        let calls = self.served.iter().filter(|(_, served)| served.state.is_call());
         let guests: HashMap<_, _> = calls.map(|(key, served)| (served.guest.id(), *key)).collect();
         let identify = |id| guests.get(&id).copied().unwrap_or((self.life.id, id));
         let proxies = self.proxy_ids();
         let mut tasks = self.node.system.list_tasks();
         if self.node.backend.shares_system() {
-            let residents = self.owned.keys().filter_map(|&key| self.resident(key));
-            let own: HashSet<_> =
-                residents.map(|it| it.actor.id()).chain(proxies.iter().copied()).collect();
+            let residents = self.owned.residents().map(|it| it.hosted.actor.id());
+            let own: HashSet<_> = residents.chain(proxies.iter().copied()).collect();
             tasks.retain(|task| task.actor.is_some_and(|actor| own.contains(&actor)));
         }
         let rows = tasks.into_iter().map(|task| TaskRow {
@@ -108,12 +102,12 @@ impl Engine {
 
     /// The life that submitted a task of this node, and the id that it has there.
     pub(crate) fn origin_of(&self, task: TaskId) -> (LifeId, TaskId) {
-        let call = self.served.iter().find(|(_, it)| it.is_call() && it.guest.id() == task);
+        let call = self.served.iter().find(|(_, it)| it.state.is_call() && it.guest.id() == task);
         call.map_or((self.life.id, task), |(origin, _)| *origin)
     }
 
     fn proxy_ids(&self) -> HashSet<callboard_core::ActorId> {
-        self.routes.values().map(|route| route.proxy().id()).collect()
+        self.routes.values().map(|routed| routed.proxy.id()).collect()
     }
 }
 

@@ -3,13 +3,15 @@
 //! It owns all that is under way between this node and the others, so none of that needs a lock.
 //! It never waits for the store: other tasks do, and then send it code to run.
 //!
-//! On the caller's side, `routes` takes calls from proxies, and `asking` ends them. On the
-//! actor's side, `serving` submits them, and `owned` knows where the actors are and who wants them.
+//! The decisions are those of the plain layers, and the modules here carry them out. On the caller's
+//! side, `routes` takes calls from proxies, and `awaiting` ends them. On the actor's side, `serving`
+//! submits them to the actors that `owned` holds. `requests` and `asking` hand each frame to its part.
 //!
 //! [`Engine::run`] alone waits. The rest takes events, packets and ticks, and counts time in those.
 
 mod address;
 mod asking;
+mod awaiting;
 mod baggage;
 mod chain;
 mod endpoint;
@@ -18,9 +20,11 @@ mod groups;
 mod ids;
 mod links;
 mod listing;
+mod losses;
 mod owned;
 mod placement;
 mod portable;
+mod requests;
 mod routes;
 mod serving;
 mod shared;
@@ -61,6 +65,7 @@ pub(crate) use self::values::Attached;
 use crate::hub::Hubs;
 use crate::link::Arrival;
 use crate::membership::{BEATS, Life};
+use crate::ownership::Ownership;
 use crate::placer::Placer;
 use crate::types::{Key, LifeId, lock};
 use crate::wire::{About, Frame, Garbled, MAX_FRAME};
@@ -69,7 +74,7 @@ use crate::wire::{About, Frame, Garbled, MAX_FRAME};
 const TICK: Duration = Duration::from_millis(20);
 /// How many packets one turn reads before it answers.
 const BATCH: usize = 64;
-/// For how many beats calls wait for a node that has no lease.
+/// For how many beats calls wait while this node has no lease, or cannot reach theirs.
 const OUTAGE: u32 = 4 * BEATS;
 
 pub(crate) enum Event {
@@ -96,13 +101,13 @@ pub(crate) struct Engine {
     /// How many beats have passed with a lease, and how many since without one.
     beats: u64,
     beats_paused: u32,
-    draining: bool,
     rng: fastrand::Rng,
     links: Links,
     asked: IdMap<TaskId, asking::Asked>,
-    /// Those of them that have been cancelled, and in which tick.
-    struck: Vec<(TaskId, u64)>,
-    routes: BTreeMap<Key, routes::Route>,
+    awaited: IdMap<TaskId, awaiting::Awaited>,
+    /// Those of them that have been cancelled, and whose handles may not have resolved.
+    struck: Vec<TaskId>,
+    routes: BTreeMap<Key, routes::Routed>,
     served: IdMap<(LifeId, TaskId), serving::Served>,
     /// Those of them that have ended, and wait for room in their callers' links.
     unsent: BTreeMap<LifeId, VecDeque<TaskId>>,
@@ -113,17 +118,15 @@ pub(crate) struct Engine {
     arrivals: u64,
     /// Tasks that another node has been told of, and until which beat it may ask to follow them.
     offered: IdMap<TaskId, (TaskRef, u64)>,
-    owned: BTreeMap<Key, owned::Owned>,
-    /// How many of those the cluster has placed here.
-    load: usize,
-    /// How many more it has accepted, whose records are being written.
+    owned: Ownership<owned::LocalActor>,
+    /// How many more actors it has accepted, whose records are being written.
     taking: usize,
     placer: Placer,
     hubs: Hubs,
     topics: topics::Topics,
     /// The proxies that have changed in this turn by the engine's own doing.
     due: Vec<Key>,
-    awaited: Vec<(Condition, oneshot::Sender<()>)>,
+    conditions: Vec<(Condition, oneshot::Sender<()>)>,
 }
 
 impl Engine {
@@ -132,6 +135,7 @@ impl Engine {
         let this = Self {
             links: Links::new(node.clone(), life.clone()),
             placer: new_placer(&node),
+            owned: Ownership::new(life.id),
             rng: fastrand::Rng::with_seed(node.backend.random()),
             node,
             life,
@@ -139,23 +143,21 @@ impl Engine {
             paused: false,
             beats: 0,
             beats_paused: 0,
-            draining: false,
             struck: Vec::new(),
             unsent: BTreeMap::new(),
             lingering: BTreeSet::new(),
             lingering_cursor: None,
             topics: topics::Topics::default(),
             asked: IdMap::default(),
+            awaited: IdMap::default(),
             routes: BTreeMap::new(),
             served: IdMap::default(),
             arrivals: 0,
             offered: IdMap::default(),
-            owned: BTreeMap::new(),
-            load: 0,
             taking: 0,
             hubs: Hubs::default(),
             due: Vec::new(),
-            awaited: Vec::new(),
+            conditions: Vec::new(),
         };
         this.start_tasks();
         this
@@ -196,7 +198,7 @@ impl Engine {
     fn needs_ticks(&self) -> bool {
         let is_busy = || {
             !(self.links.is_at_rest() && self.served.is_empty() && self.placer.is_at_rest())
-                || self.may_hand_over()
+                || self.owned.may_hand_over()
         };
         !self.struck.is_empty() || !self.paused && is_busy()
     }
@@ -204,6 +206,7 @@ impl Engine {
     /// Events go first: what was sent to this node may follow from any that came before it.
     fn turn(&mut self, events: impl Iterator<Item = Event>, packets: &mut Vec<Bytes>) {
         self.check_lease();
+        self.check_draining();
         let (life, paused) = (self.life.id, self.paused);
         let looped = if paused { Vec::new() } else { self.links.take_loopback() };
         for event in events {
@@ -236,17 +239,20 @@ impl Engine {
             self.update_route(key);
         }
         self.links.flush();
-        for (condition, met) in std::mem::take(&mut self.awaited) {
+        for (condition, met) in std::mem::take(&mut self.conditions) {
             if condition(self) {
                 let _ = met.send(());
             } else if !met.is_closed() {
-                self.awaited.push((condition, met));
+                self.conditions.push((condition, met));
             }
         }
     }
 
     fn receive(&mut self, packet: Bytes) {
         let Some(from) = self.links.receive(packet) else { return };
+        if self.links.has_recovered(from) {
+            self.note_recovery(from);
+        }
         self.report_unsent(from);
         while let Some(arrival) = self.links.next_frame(from, MAX_FRAME) {
             match &arrival {
@@ -274,18 +280,16 @@ impl Engine {
         self.report_starts();
         self.review_struck();
         self.offer_shortcuts();
-        if self.may_hand_over() && !self.paused {
+        if self.owned.may_hand_over() && !self.paused {
             self.hand_over_idle();
         }
     }
 
-    /// Notes that the node takes no more work from others.
-    pub(crate) fn note_draining(&mut self) {
-        self.draining = true;
-    }
-
-    fn may_hand_over(&self) -> bool {
-        self.draining && self.load > 0
+    /// Notes whether the node takes no more work from others.
+    pub(crate) fn check_draining(&mut self) {
+        if self.node.is_draining() {
+            self.owned.note_draining();
+        }
     }
 
     /// Follows the lease as it lapses, comes back or ends.
@@ -313,17 +317,17 @@ impl Engine {
             self.beats_paused = self.beats_paused.saturating_add(1);
             if self.beats_paused > OUTAGE {
                 let why = format!("node {:?} is cut off from its cluster", self.node.name);
-                let fault = Fault::new(TaskErrorKind::ActorDied, why);
-                self.give_up_waiting(&fault);
-                self.routes.values().for_each(|route| route.proxy().fail_waiting(&fault));
+                self.give_up_waiting(|_| true, &Fault::new(TaskErrorKind::ActorDied, why));
             }
             return;
         }
         self.beats += 1;
-        self.links.beat();
+        self.review_peers();
         self.offered.retain(|_, (_, until)| *until > self.beats);
-        self.review_owned();
-        self.fail_unreachable();
+        let roster = self.life.roster();
+        self.with_owned(|owned| owned.beat(&roster));
+        self.keep_references();
+        self.beat_routes();
         if self.beats.is_multiple_of(BEATS.into()) {
             self.topics.prune();
         }
@@ -335,6 +339,7 @@ impl Engine {
         if life.id > self.life.id {
             self.end_life(false);
             self.links = Links::new(self.node.clone(), life.clone());
+            self.owned = Ownership::new(life.id);
             self.node.lives.send_replace(life.clone());
             (self.life, self.has_ended) = (life, false);
             tracing::info!(node = self.node.name, "the node has joined the cluster again");
@@ -381,20 +386,16 @@ impl Engine {
             lost_lease(&self.node)
         };
         self.evict_owned(&fault, is_orderly);
-        self.abandon_served(|_| true, &fault);
-        self.lose_asked(|_| true, &fault);
+        self.forget(|_| true, &fault);
         self.offered.clear();
         self.taking = 0;
         self.hubs = Hubs::default();
         self.placer = new_placer(&self.node);
     }
 
-    fn note_death(&mut self, life: LifeId, name: Option<&str>) {
-        let why = name.map_or("a node died".to_owned(), |name| format!("node {name:?} died"));
-        let fault = Fault::new(TaskErrorKind::ActorDied, why);
-        self.abandon_served(|caller| caller == life, &fault);
-        self.lose_asked(|whom| whom == life, &fault);
-        self.with_hubs(|hubs| hubs.note_death(life));
+    /// The first beat that is a whole lease from now.
+    fn grace(&self) -> u64 {
+        self.beats + u64::from(BEATS) + 1
     }
 
     fn context(&self) -> LifeContext {
@@ -419,28 +420,28 @@ impl Engine {
 
     /// Tells `met` at the end of the first turn after which `condition` holds.
     pub(crate) fn when(&mut self, condition: Condition, met: oneshot::Sender<()>) {
-        self.awaited.push((condition, met));
+        self.conditions.push((condition, met));
     }
 
     /// Whether each actor that it accepted has arrived, and each that it told to end has heard.
     pub(crate) fn awaits_no_placement(&self) -> bool {
-        self.taking == 0 && !self.routes.values().any(routes::Route::may_repeat_order)
+        self.taking == 0 && !self.routes.values().any(routes::Routed::may_repeat_order)
     }
 
     pub(crate) fn serves_no_call(&self) -> bool {
-        !self.served.values().any(serving::Served::is_call)
+        !self.served.values().any(|served| served.state.is_call())
     }
 
     /// Whether no call to or from this node is under way, and no group needs it.
     pub(crate) fn is_idle(&self) -> bool {
         self.serves_no_call()
-            && self.routes.values().all(routes::Route::is_idle)
+            && self.routes.values().all(routes::Routed::is_idle)
             && self.is_in_no_group()
     }
 
     /// Whether no record names this node, and no message to or from it is on its way.
     pub(crate) fn is_settled(&self) -> bool {
-        self.keeps_nothing() && self.links.is_flushed() && !self.is_backed_up()
+        self.owned.keeps_nothing() && self.links.is_flushed() && !self.is_backed_up()
     }
 
     /// Whether part of a message has yet to be sent, or to arrive.
@@ -462,6 +463,10 @@ impl Drop for Engine {
 
 pub(crate) fn lost_lease(node: &Shared) -> Fault {
     Fault::new(TaskErrorKind::ActorDied, format!("node {:?} lost its lease", node.name))
+}
+
+fn ticks_in(time: Duration) -> u64 {
+    (time.as_millis() / TICK.as_millis()).try_into().unwrap_or(u64::MAX)
 }
 
 fn every(period: Duration) -> Interval {

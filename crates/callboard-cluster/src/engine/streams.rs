@@ -13,10 +13,9 @@ use callboard_core::TaskId;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 
-use super::asking::{Asked, Wait};
+use super::awaiting::{Awaited, SentCall, Task};
 use super::endpoint::Outbound;
 use super::portable::Returned;
-use super::routes::SentCall;
 use super::values::Encoded;
 use super::{Engine, Shared};
 use crate::wire::Request;
@@ -132,12 +131,12 @@ impl Engine {
 
     fn give_credits(&mut self, id: TaskId) {
         let waker = self.waker(Self::give_credits, id);
-        if let Some(Asked { whom, wait: Wait::Call(call) }) = self.asked.get_mut(&id)
+        if let Some(Awaited { state, task: Task::Call(call) }) = self.awaited.get_mut(&id)
             && let Some(refill) = &mut call.credits.refill
             && let Poll::Ready(credits) = refill.as_mut().poll(&mut Context::from_waker(&waker))
         {
             call.credits = Credits { left: credits.unwrap_or(0), refill: None };
-            self.links.request(*whom, id, credits.map_or(Request::Unread, Request::Credit));
+            self.links.request(state.whom(), id, credits.map_or(Request::Unread, Request::Credit));
         }
     }
 }

@@ -88,7 +88,7 @@ impl Engine {
             (Frame::Request(fresh_id(), Request::Publish(topic)), self.topics.muted.get(topic));
         for &life in self.life.roster().members.keys() {
             if muted.is_none_or(|muted| !muted.contains(&life)) {
-                self.links.send(life, &frame, &message.bytes);
+                self.links.publish(life, &frame, &message.bytes);
             }
         }
         self.offer(message.tasks());

@@ -91,14 +91,31 @@ impl Hubs {
         self.vacate(holder, Seat::Lost);
     }
 
-    /// Loses the ranks of a life that has died, lowest first.
+    /// Loses the ranks of a life that has died.
     pub(crate) fn note_death(&mut self, life: LifeId) {
-        let lost = self.places.iter().filter(|(holder, _)| holder.0 == life);
-        let mut lost: Vec<_> = lost.map(|(holder, (_, rank))| (*rank, *holder)).collect();
-        lost.sort_unstable();
-        for (_, holder) in lost {
+        for holder in self.holders_on(life) {
             self.lose(holder);
         }
+    }
+
+    /// Loses those of a life that cannot be reached. They hear why, if it ever is again.
+    pub(crate) fn expel_all(&mut self, life: LifeId, why: &str) {
+        for holder in self.holders_on(life) {
+            self.expel(holder, why.to_owned());
+        }
+    }
+
+    /// The life of each rank.
+    pub(crate) fn lives(&self) -> impl Iterator<Item = LifeId> {
+        self.places.keys().map(|holder| holder.0)
+    }
+
+    /// Lowest rank first.
+    fn holders_on(&self, life: LifeId) -> Vec<Holder> {
+        let places = self.places.iter().filter(|(holder, _)| holder.0 == life);
+        let mut ranks: Vec<_> = places.map(|(holder, (_, rank))| (*rank, *holder)).collect();
+        ranks.sort_unstable();
+        ranks.into_iter().map(|(_, holder)| holder).collect()
     }
 
     fn admit(&mut self, holder: Holder, who: &Entrant, horizon: u64, roster: &Roster) {

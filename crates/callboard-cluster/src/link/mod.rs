@@ -44,6 +44,8 @@ pub(crate) struct Link {
     silence: u32,
     /// How often it has gone back since then. While it has, only one packet goes at a time.
     setbacks: u32,
+    /// How many beats have come since then, while something was unconfirmed.
+    stalled: u32,
 
     incoming: BytesMut,
     received: u64,
@@ -94,7 +96,7 @@ impl Link {
             shrink(&mut self.outgoing);
             self.confirmed = segment.received;
             self.sent = self.sent.saturating_sub(news);
-            (self.silence, self.setbacks) = (0, 0);
+            (self.silence, self.setbacks, self.stalled) = (0, 0, 0);
         }
         let known = distance(segment.offset, self.received);
         if let Some(new) = known.and_then(|known| segment.data.get(known..)) {
@@ -139,6 +141,16 @@ impl Link {
                 self.setbacks = self.setbacks.saturating_add(1);
             }
         }
+    }
+
+    /// Lets one of a lease's beats pass.
+    pub(crate) fn beat(&mut self) {
+        self.stalled = self.stalled.saturating_add((!self.is_flushed()).into());
+    }
+
+    /// For how many beats it has had bytes to confirm, and has confirmed none.
+    pub(crate) fn stalled(&self) -> u32 {
+        self.stalled
     }
 
     /// Whether all that was queued has arrived.

@@ -1,6 +1,5 @@
 //! Spawning and finding by name.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use callboard_core::__private::remote::Blueprint;
@@ -14,7 +13,7 @@ use crate::engine::{
     Attached, LifeContext, PATIENCE, RemoteActor, Reservation, Shared, back_off, type_of,
 };
 use crate::io::Slot;
-use crate::membership::Roster;
+use crate::membership::{Roster, Standing};
 use crate::types::{ClusterError, ClusterErrorKind, LifeId, MAX_NAME, Result, check_name};
 use crate::wire::{Answer, Member, Question, Record};
 
@@ -71,11 +70,7 @@ impl Spawn {
             arguments: encoded.bytes.into(),
             encoding: Encoding::Format2,
             references: attached.addresses.clone(),
-            owner: None,
-            running: false,
-            restarts: 0,
-            holders: BTreeSet::new(),
-            stopped_by: None,
+            ..Record::default()
         };
         let size = codec::to_bytes(&record).map_or(codec::MAX_VALUE, |bytes| bytes.len());
         let limit = node.transport.max_payload().saturating_sub(OVERHEAD);
@@ -202,6 +197,10 @@ impl Shared {
                 Ok(Answer::Yes) => Ok(NameHolder::Live(actor)),
                 Ok(Answer::No) => Ok(NameHolder::Ending),
                 Err(error) if error.kind() != ClusterErrorKind::Unavailable => Err(error),
+                // Its node cannot be reached, and so keeps the name for as long as that lasts.
+                Err(_) if context.life.standing(owner) == Standing::Live => {
+                    Ok(NameHolder::Live(actor))
+                }
                 Ok(_) | Err(_) => Ok(NameHolder::Moving),
             }
         })

@@ -13,6 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::engine::{Condition, Engine, Event, LifeContext, Shared};
 use crate::membership::Membership;
+use crate::ownership::Ownership;
 use crate::types::Result;
 
 /// What the node listens to.
@@ -39,7 +40,7 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
         let leaving = node.clone();
         let mut leave = node.spawn_task(async move {
             leaving.draining.cancelled().await;
-            leaving.run(Engine::note_draining);
+            leaving.run(Engine::check_draining);
             drop(leaving.grace.subscribe().wait_for(Option::is_some).await);
             drain(&leaving).await;
         });
@@ -96,7 +97,7 @@ async fn drain(node: &Arc<Shared>) {
     node.run(|engine| {
         engine.placed().iter().for_each(|actor| actor.kill(ExitReason::Shutdown));
         engine.release_proxies();
-        engine.release_owned();
+        engine.with_owned(Ownership::give_up_unplaced);
     });
     // A large value that is on its way may use what the calls have left of their grace, and its
     // last bytes get a whole beat.

@@ -32,6 +32,9 @@ impl Node {
 /// changes nothing. While those two live, a subscriber gets each of that node's messages once and in
 /// order. Nothing is stored. One that cannot read a message misses it, with a warning in its log.
 ///
+/// Messages wait for a node that does not answer for four leases, or until there are 64 MiB. It
+/// misses the later ones until it answers again, with a warning in the publisher's log.
+///
 /// ```
 /// use callboard::cluster::{Network, NodeOptions};
 /// use tokio::sync::mpsc;

@@ -1,9 +1,6 @@
 //! The orders of events that no test of whole nodes can arrange.
 
-use callboard_core::__private::remote::Blueprint;
-
 use super::*;
-use crate::codec::Encoding;
 
 const WAIT: WaitId = (5, 1);
 
@@ -31,21 +28,7 @@ fn commands(placer: &mut Placer, now: u64) -> Vec<String> {
 /// It has offered one actor to life 2, at tick 10, and life 1 owes its bid.
 fn offering() -> Placer {
     let mut placer = Placer::new(Patience { bid: 10, offer: 20 }, Rng::with_seed(0));
-    let value = Record {
-        key: WAIT.1,
-        actor_type: ActorType::default(),
-        blueprint: Blueprint::default(),
-        losses_left: None,
-        pin: None,
-        arguments: bytes::Bytes::new(),
-        encoding: Encoding::Format2,
-        references: Vec::new(),
-        owner: None,
-        running: false,
-        restarts: 0,
-        holders: BTreeSet::new(),
-        stopped_by: None,
-    };
+    let value = Record { key: WAIT.1, ..Record::default() };
     placer.add(Entry { revision: WAIT.0, value });
     assert_eq!(commands(&mut placer, 0), ["bid", "bid"]);
     placer.hear_bid(1, 2, Some(7));

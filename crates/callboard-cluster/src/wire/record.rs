@@ -94,7 +94,7 @@ pub(crate) enum Stage {
 }
 
 /// An actor that the cluster places: all that any node needs to start it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub(crate) key: Key,
     /// As the last node that ran it knew it, or else its spawner.

@@ -52,6 +52,7 @@ mod methods;
 mod moving;
 mod names;
 mod outages;
+mod partitions;
 mod patterns;
 mod placement;
 mod seeds;

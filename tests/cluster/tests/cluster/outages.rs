@@ -163,9 +163,9 @@ memory_tests! {
                 sleep(SHORT_LEASE).await;
             };
             let kept = ActorOptions::new().name("kept").keep_alive();
-            let (spawned, ()) = tokio::join!(spawner.spawn::<Follower>(&kept, ()), outage);
-            assert_eq!(starts.load(SeqCst), u64::from(spawned.is_ok()), "seed {seed}: {spawned:?}");
-            failures += usize::from(spawned.is_err());
+            let (outcome, ()) = tokio::join!(spawner.spawn::<Follower>(&kept, ()), outage);
+            assert_eq!(starts.load(SeqCst), u64::from(outcome.is_ok()), "seed {seed}: {outcome:?}");
+            failures += usize::from(outcome.is_err());
         }
         assert!((1..40).contains(&failures), "{failures} spawns failed");
     }

@@ -167,7 +167,7 @@ impl Network {
     }
 
     /// Sets whether messages between two nodes are lost. Both still reach the store, so neither is
-    /// declared dead.
+    /// declared dead, and calls between them fail after four leases.
     pub fn set_partitioned(&self, first: &str, second: &str, is_partitioned: bool) {
         for (from, to) in [(first, second), (second, first)] {
             set(&mut self.lock().severed, (from.to_owned(), to.to_owned()), is_partitioned);

@@ -11,9 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::codec;
 use crate::engine::endpoint::{Endpoint, RemoteActor, type_of};
-use crate::engine::owned::{Departure, Resident};
+use crate::engine::owned::LocalActor;
 use crate::engine::{Engine, LifeContext};
 use crate::io::{Entry, Slot};
+use crate::ownership::NO_RECORD;
 use crate::types::{ActorType, Key};
 use crate::wire::{Answer, Holders, Record, Response, clip};
 
@@ -119,22 +120,17 @@ impl LifeContext {
                 self.node.announce_vacancy();
                 return self.run(|engine| respond(engine, Response::Answer(Answer::No)));
             };
-            let resident = Resident {
-                address: record.address(home),
-                actor: actor.clone(),
-                held: Some(held),
-                endpoints,
-                record: Some(Box::new(record.clone())),
-                departure: Departure::Staying,
-            };
+            let local = LocalActor::new(record.address(home), held, endpoints);
+            let entry = Entry { revision, value: record };
+            let first = entry.clone();
             self.run(move |engine| {
                 provisional.0 = None;
                 drop(provisional);
-                engine.keep_resident(resident, revision, holders);
+                engine.keep_resident(local, Some(first), holders);
                 owned.cancel();
                 respond(engine, Response::Answer(Answer::Yes));
             });
-            self.keep(Entry { revision, value: record }, actor).await;
+            self.keep(entry, actor).await;
         });
         None
     }
@@ -178,7 +174,7 @@ impl LifeContext {
                 Err(reason) => break reason,
             }
         };
-        self.run(move |engine| engine.note_exit(key, 0, reason.into()));
+        self.with_owned(move |owned| owned.note_exit(key, NO_RECORD, &reason.into()));
     }
 
     /// Tells the watchers of the `last` status, and waits for another or for the actor's end.
@@ -188,7 +184,7 @@ impl LifeContext {
         actor: &AnyActor,
         last: Status,
     ) -> Result<Status, ExitReason> {
-        self.run(move |engine| engine.report_status(key));
+        self.with_owned(move |owned| owned.report(key));
         tokio::select! {
             biased;
             reason = actor.join() => Err(reason),

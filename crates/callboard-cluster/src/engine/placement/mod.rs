@@ -9,15 +9,24 @@ mod host;
 mod reservation;
 mod search;
 
+use tokio::time::sleep;
+
 pub(crate) use self::host::Builder;
 pub(crate) use self::reservation::Reservation;
 pub(super) use self::search::new_placer;
+use super::owned::LocalActor;
 use super::{Engine, LifeContext};
 use crate::io::{Entry, Slot};
+use crate::ownership::Ownership;
 use crate::types::{LifeId, Result};
 use crate::wire::{Address, Exit, GroupRecord, Holders, Record};
 
 impl LifeContext {
+    /// Has the engine make a change to what this life owns.
+    fn with_owned(&self, change: impl FnOnce(&mut Ownership<LocalActor>) + Send + 'static) {
+        self.run(move |engine| engine.with_owned(change));
+    }
+
     /// The life that answers for the actor at `address`, unless that has ended.
     pub(crate) async fn locate(&self, address: &Address) -> Result<Option<LifeId>> {
         let Some(slot) = Slot::at(address) else { return Ok(Some(address.home)) };
@@ -129,19 +138,25 @@ impl LifeContext {
         let (key, slot, store) = (record.key, Slot::of(&record), &self.node.store);
         let mut next = None;
         if matches!(exit, Exit::Shutdown) {
-            let decided = self.consult(|engine| engine.decide_departure(record)).await;
-            let Some(decided) = decided else { return };
+            let decided = self.consult(move |engine| {
+                let is_passed_on = engine.has_passed_on(key);
+                engine.owned.decide_departure(record, is_passed_on)
+            });
+            let Some(decided) = decided.await else { return };
             next = decided.and_then(|record| record.passed_to(None, false));
         }
         if let Some(record) = next {
             store.swap(&slot, revision, &record).await;
-            self.run(move |engine| engine.dismiss(key, generation, None));
+            self.with_owned(move |owned| owned.dismiss(key, generation, None));
             // Nobody need adopt it before this node has gone.
-            self.keep_alive(&record.references).await;
+            while !record.references.is_empty() {
+                sleep(self.node.beat()).await;
+                self.keep_alive(&record.references).await;
+            }
         } else {
             // First, so that whoever hears of the exit finds the name free.
             store.delete(revision).await;
-            self.run(move |engine| engine.note_exit(key, generation, exit));
+            self.with_owned(move |owned| owned.note_exit(key, generation, &exit));
         }
     }
 }

@@ -1,54 +1,31 @@
 //! Doing as the [`Placer`] says.
 
-use std::time::Duration;
-
 use fastrand::Rng;
 use tokio::sync::oneshot;
-use tokio::time::sleep;
 
 use crate::engine::asking::Wait;
-use crate::engine::owned::Unplaced;
-use crate::engine::{Engine, LifeContext, PATIENCE, Shared, TICK};
+use crate::engine::{Engine, LifeContext, PATIENCE, Shared, ticks_in};
 use crate::io::{Entry, Slot};
 use crate::placer::{Answer, Command, Patience, Placer};
 use crate::wire::{self, Address, Holders, Question, Record};
 
 pub(in crate::engine) fn new_placer(node: &Shared) -> Placer {
-    let ticks = |time: Duration| (time.as_millis() / TICK.as_millis()).try_into().unwrap_or(0);
-    let patience = Patience { bid: ticks(node.beat().min(PATIENCE)), offer: ticks(node.beat()) };
-    Placer::new(patience, Rng::with_seed(node.backend.random()))
+    let (bid, offer) = (ticks_in(node.beat().min(PATIENCE)), ticks_in(node.beat()));
+    Placer::new(Patience { bid, offer }, Rng::with_seed(node.backend.random()))
 }
 
 impl LifeContext {
     /// Owns a waiting actor until a node takes it, or it is given up.
     pub(super) fn find_place(&self, entry: Entry<Record>, holders: Holders) {
-        let (wait, references) =
-            ((entry.revision, entry.value.key), entry.value.references.clone());
-        let (end, ended) = oneshot::channel();
-        let unplaced = Unplaced { record: entry.value.clone(), on_offer: false, end: Some(end) };
-        self.run(move |engine| {
-            engine.keep_unplaced(unplaced, entry.revision, holders);
-            engine.placer.add(entry);
-        });
-        let this = self.clone();
-        self.spawn(async move {
-            tokio::select! {
-                biased;
-                exit = ended => this.run(move |engine| engine.placer.end(wait, exit.ok())),
-                () = this.keep_alive(&references), if !references.is_empty() => {}
-            }
-        });
+        self.with_owned(move |owned| owned.keep_unplaced(entry, holders));
     }
 
-    /// Keeps the actors at `addresses` alive until it is dropped, without a proxy for them.
+    /// Keeps the actors at `addresses` alive for another lease, without a proxy for them.
     pub(super) async fn keep_alive(&self, addresses: &[Address]) {
-        loop {
-            sleep(self.node.beat()).await;
-            for address in addresses {
-                if let Ok(Some(home)) = self.locate(address).await {
-                    let question = Question::Keep(address.key);
-                    self.run(move |engine| engine.ask(home, question, oneshot::channel().0));
-                }
+        for address in addresses {
+            if let Ok(Some(home)) = self.locate(address).await {
+                let question = Question::Keep(address.key);
+                self.run(move |engine| engine.ask(home, question, oneshot::channel().0));
             }
         }
     }
@@ -58,6 +35,14 @@ impl Engine {
     /// Notes that an actor which found no room might now.
     pub(crate) fn reopen_placer(&mut self) {
         self.placer.reopen();
+    }
+
+    /// Keeps alive what the arguments of the waiting actors refer to.
+    pub(in crate::engine) fn keep_references(&self) {
+        for record in self.owned.waiting().filter(|record| !record.references.is_empty()) {
+            let (context, references) = (self.context(), record.references.clone());
+            self.context().spawn(async move { context.keep_alive(&references).await });
+        }
     }
 
     pub(in crate::engine) fn run_placer(&mut self) {
@@ -71,10 +56,10 @@ impl Engine {
         let context = self.context();
         match command {
             Command::AskBid { search, from, needs } => {
-                self.send_question(from, Question::Bid(needs), &[], Wait::Bid(search, from));
+                self.send_question(from, Question::Bid(needs), &[], Wait::Bid(search));
             }
-            Command::Offer { search, to, wait: (generation, key), entry } => {
-                let Some(holders) = self.mark_offer(key, generation, true) else {
+            Command::Offer { search, to, wait, entry } => {
+                let Some(holders) = self.with_owned(|owned| owned.mark_offer(wait, true)) else {
                     return self.placer.hear_answer(search, Answer::Declined);
                 };
                 let question = Question::Take { revision: entry.revision, holders };
@@ -85,7 +70,7 @@ impl Engine {
                     Wait::Offer(search),
                 );
             }
-            Command::Withdraw { wait: (generation, key), entry } => {
+            Command::Withdraw { wait, entry } => {
                 self.context().spawn(async move {
                     let Entry { revision, value: record } = entry;
                     let revision =
@@ -93,12 +78,14 @@ impl Engine {
                     context.run(move |engine| {
                         engine.placer.note_withdrawal(revision);
                         if revision.is_some() {
-                            engine.mark_offer(key, generation, false);
+                            engine.with_owned(|owned| owned.mark_offer(wait, false));
                         }
                     });
                 });
             }
-            Command::Dismiss { wait: (generation, key), by } => self.dismiss(key, generation, by),
+            Command::Dismiss { wait: (generation, key), by } => {
+                self.with_owned(|owned| owned.dismiss(key, generation, by));
+            }
             Command::Retire { wait: (generation, _), entry, exit } => {
                 self.context().spawn(async move { context.retire(entry, generation, exit).await });
             }

@@ -1,0 +1,127 @@
+//! Two nodes that keep their leases, and cannot reach each other.
+
+use std::future::pending;
+
+use bytes::Bytes;
+use callboard::TaskErrorKind::ActorDied;
+use callboard::cluster::ClusterErrorKind::{NameTaken, Unavailable};
+use callboard::{ActorOptions, spawn};
+use callboard_cluster_tests::{Cluster, Worker, eventually};
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+
+use crate::{assert_says, failure, mortal_cluster, until_sent};
+
+struct Lock;
+
+#[callboard::actor(remote, interruptible)]
+#[allow(clippy::unused_self)]
+impl Lock {
+    async fn hold(&mut self) {
+        pending::<()>().await;
+    }
+
+    fn pass(&mut self) {}
+}
+
+struct Reader(mpsc::UnboundedSender<usize>);
+
+#[callboard::actor]
+#[allow(clippy::needless_pass_by_value)]
+impl Reader {
+    fn read(&mut self, message: Bytes) {
+        self.0.send(message.len()).unwrap();
+    }
+}
+
+fn set_parted_from(cluster: &Cluster, node: &str, is_parted: bool) {
+    cluster.network.as_ref().unwrap().set_partitioned("main", node, is_parted);
+}
+
+/// Ends the partition, and waits until the two have heard from each other.
+async fn heal(cluster: &Cluster, node: &str) {
+    set_parted_from(cluster, node, false);
+    let task = callboard::spawn_task(async {}).id();
+    eventually(async || cluster.node.find_task(node, task).await.ok()).await;
+}
+
+memory_tests! {
+    async fn calls_and_lookups_resolve_and_the_actor_keeps_its_state() {
+        let cluster = mortal_cluster(&["a"]).await;
+        let named = ActorOptions::new().name("worker");
+        let worker = cluster.worker(&named).await;
+        assert_eq!(worker.add(5).await.unwrap(), 5);
+        set_parted_from(&cluster, "a", true);
+
+        let sent = worker.add(0);
+        let (task, error) = (sent.id(), sent.await.unwrap_err());
+        assert_eq!((error.kind(), error.outcome_unknown()), (ActorDied, true));
+        assert_says(error, "node \"main\" cannot reach node \"a\"");
+        assert_eq!(failure(worker.add(1).await), (ActorDied, false));
+        assert_eq!(cluster.node.find_task("a", task).await.unwrap_err().kind(), Unavailable);
+        assert_eq!(cluster.node.get_actor::<Worker>("worker").await.unwrap(), worker);
+        assert_eq!(cluster.node.spawn::<Worker>(&named, ()).await.unwrap_err().kind(), NameTaken);
+
+        heal(&cluster, "a").await;
+        assert_eq!(worker.add(1).await.unwrap(), 6);
+    }
+
+    async fn a_call_that_had_arrived_is_given_up_at_both_ends_and_a_slow_one_is_not() {
+        let cluster = mortal_cluster(&[]).await;
+        let options = cluster.options().name("a").builds(async |()| Ok::<_, String>(Lock));
+        let host = options.join().await.unwrap();
+        let lock = cluster.node.spawn::<Lock>(&ActorOptions::new().name("lock"), ()).await.unwrap();
+        let held = lock.hold();
+        until_sent(&cluster, held.id(), "a").await;
+        let behind = host.get_actor::<Lock>("lock").await.unwrap().pass();
+        sleep(10 * cluster.lease).await;
+        assert!(!held.state().has_ended() && !behind.state().has_ended());
+
+        set_parted_from(&cluster, "a", true);
+        assert!(held.await.unwrap_err().outcome_unknown());
+        behind.await.unwrap();
+    }
+
+    async fn an_actor_is_found_though_the_node_that_it_waited_on_cannot_be_reached() {
+        let mut cluster = mortal_cluster(&["a"]).await;
+        let spawner = cluster.options().name("spawner").join().await.unwrap();
+        let options = ActorOptions::new().name("worker").resource("gpu", 1);
+        let _own = spawner.spawn::<Worker>(&options, &cluster.board).await.unwrap();
+        let worker = cluster.node.get_actor::<Worker>("worker").await.unwrap();
+        set_parted_from(&cluster, "spawner", true);
+        cluster.command("a", "resource gpu").await;
+        assert_eq!(eventually(async || worker.home().await.ok()).await, "a");
+    }
+
+    async fn a_topics_messages_do_not_pile_up_at_their_publisher() {
+        let cluster = mortal_cluster(&[]).await;
+        let (sender, mut sizes) = mpsc::unbounded_channel();
+        let (other, reader) = (cluster.options().name("a").join().await.unwrap(), spawn(Reader(sender)));
+        other.topic("t").unwrap().subscribe(&reader, ReaderRef::read).await.unwrap();
+        let topic = cluster.node.topic::<Bytes>("t").unwrap();
+        // A short partition keeps 64 MiB, and a lasting one nothing more.
+        for (leases, size, kept) in [(1, 1 << 20, 64), (5, 2, 0)] {
+            set_parted_from(&cluster, "a", true);
+            topic.publish(vec![0].into()).unwrap();
+            sleep(leases * cluster.lease).await;
+            let message = Bytes::from(vec![0; size]);
+            (0..70).for_each(|_| topic.publish(message.clone()).unwrap());
+            sleep(cluster.lease).await;
+            heal(&cluster, "a").await;
+            topic.publish(Bytes::new()).unwrap();
+            for expected in [vec![1], vec![size; kept], vec![0]].concat() {
+                assert_eq!(sizes.recv().await, Some(expected));
+            }
+        }
+    }
+
+    async fn a_group_loses_the_rank_that_its_hub_cannot_reach() {
+        let cluster = mortal_cluster(&[]).await;
+        let other = cluster.options().name("a").join().await.unwrap();
+        let (first, second) = tokio::join!(cluster.node.communicator("g", 0, 2), other.communicator("g", 1, 2));
+        let (mut first, mut second) = (first.unwrap(), second.unwrap());
+        set_parted_from(&cluster, "a", true);
+        let sums = tokio::join!(first.all_reduce(1, |a, b| a + b), second.all_reduce(1, |a, b| a + b));
+        assert!(sums.0.is_err() && sums.1.is_err(), "{sums:?}");
+    }
+}
