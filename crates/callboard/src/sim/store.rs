@@ -66,12 +66,6 @@ impl Troubled {
 
 impl Backend for Troubled {
     fn get<'a>(&'a self, address: &'a Address) -> BoxFuture<'a, Result<Option<Row>, StoreError>> {
-        // A process claims all 64 shards before its first call, and begins again if one read fails.
-        if address.space == "shard"
-            && !fault("the read of a shard's epoch is troubled", self.chance / 64.0)
-        {
-            return self.rows.get(address);
-        }
         self.read(|| self.rows.get(address))
     }
 

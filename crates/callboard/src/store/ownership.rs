@@ -6,12 +6,18 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use tokio::sync::{OnceCell, watch};
+use tokio::time::Instant;
 
 use super::backend::{Address, Backend, Row, Transaction};
 use super::format::{self, SHARD, SHARDS};
 use super::{Result, StoreError, StoreErrorKind};
+
+/// How often, and for how long, a claim that is under way tries to read an epoch.
+const TRIES: u32 = 8;
+const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Ownership {
     epochs: watch::Sender<[Option<u64>; SHARDS]>,
@@ -36,6 +42,17 @@ impl Fence {
 
 fn address(shard: usize) -> Address {
     format::address(SHARD, "", &shard.to_string(), "")
+}
+
+async fn read_epoch(backend: &dyn Backend, shard: usize, mut tries: u32) -> Result<Option<u64>> {
+    let start = Instant::now();
+    loop {
+        tries -= 1;
+        match backend.get(&address(shard)).await {
+            Err(_) if tries > 0 && start.elapsed() < PATIENCE => {}
+            row => return Ok(row?.map(|row| row.version)),
+        }
+    }
 }
 
 pub(super) fn superseded() -> StoreError {
@@ -83,7 +100,10 @@ impl Ownership {
         loop {
             let (mut claim, mut fences) = (Transaction::default(), Vec::new());
             for shard in shards.clone() {
-                let earlier = backend.get(&address(shard)).await?.map(|row| row.version);
+                // With one try each, the reads of all the shards would seldom pass a flaky store. One
+                // that is down shows at the first.
+                let tries = if fences.is_empty() { 1 } else { TRIES };
+                let earlier = read_epoch(backend, shard, tries).await?;
                 let epoch = earlier.map_or(1, |epoch| epoch + 1);
                 claim.expects.push((address(shard), earlier));
                 claim.writes.push((

@@ -1,5 +1,6 @@
 //! Stored actors and clusters under the simulator. `CALLBOARD_SIM_SEEDS` makes each a long run.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -92,6 +93,19 @@ async fn a_call_has_taken_effect_as_its_result_says() {
         let is_unknown = result.as_ref().is_err_and(callboard::TaskError::outcome_unknown);
         assert!(is_unknown || entries.contains(&amount) == result.is_ok(), "{amount}: {result:?}");
     }
+}
+
+#[test]
+fn most_first_calls_get_through_a_flaky_store() {
+    static FAILED: AtomicU32 = AtomicU32::new(0);
+    let scenario = async || {
+        let purses = sim::store(0.03).await.actors::<Purse>().unwrap();
+        FAILED.fetch_add(purses.get("a").receive(1).await.is_err().into(), Relaxed);
+        insist(|| purses.get("a").entries()).await;
+    };
+    sim::explore(0..100, scenario).unwrap();
+    // A claim reads 64 epochs. With one try at each, 86 in 100 would fail.
+    assert!((1..50).contains(&FAILED.load(Relaxed)), "{FAILED:?} first calls failed");
 }
 
 #[test]
