@@ -15,6 +15,8 @@ const CLUSTER: &[&str] = &[
     "membership",
     "placer",
     "hub",
+    "calls",
+    "ownership",
     "engine",
     "backend",
     "node",

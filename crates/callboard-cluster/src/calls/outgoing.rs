@@ -106,9 +106,9 @@ impl Outgoing {
             }
 
             (Stage::Abandoned, Response::Ended { lingers, .. }) => (after_end(lingers), None),
-            (Stage::Abandoned, Response::Started | Response::Retrying | Response::Item) => {
-                return None;
-            }
+            (Stage::Abandoned, Response::Started | Response::Item) => return None,
+            // One that outlives its caller would else hold up its actor for good.
+            (Stage::Abandoned, Response::Retrying) => return Some(Command::Send(Request::Proceed)),
 
             (Stage::Lingering, Response::Shortcut(next)) => {
                 (Stage::Switching { next, cancel: None }, Some(Command::TakeShortcut(next)))

@@ -61,9 +61,14 @@ fn a_call_that_was_given_up_resolves_once_and_lasts_until_its_subtree_has_ended(
     assert!(call.hear(1, Response::Ended { failed: None, lingers: true }).is_none());
     assert!(call.hear(2, Response::Done).is_none() && !call.is_over());
     assert!(call.hear(1, Response::Done).is_none() && call.is_over());
+}
 
-    let detached = Outgoing::new(1, Role::Call { outlives: true }).give_up(&fault());
-    assert!(matches!(detached, Some(outgoing::Command::Abandon(_, None))));
+#[test]
+fn a_detached_call_that_was_given_up_is_not_cancelled_and_may_be_retried() {
+    let mut call = Outgoing::new(1, Role::Call { outlives: true });
+    assert!(matches!(call.give_up(&fault()), Some(outgoing::Command::Abandon(_, None))));
+    let answer = call.hear(1, Response::Retrying);
+    assert!(matches!(answer, Some(outgoing::Command::Send(Request::Proceed))));
 }
 
 #[test]

@@ -50,11 +50,16 @@ impl Engine {
         wait: Wait,
     ) {
         let (id, asked) = (fresh_id(), Asked { whom, wait });
-        if self.links.is_unreachable(whom) {
-            return self.lose(asked, &self.links.cannot_reach(whom));
+        let is_reachable = !self.links.is_unreachable(whom);
+        // The link may hold a `Mute`, which must not arrive alone.
+        if is_reachable || matches!(question, Question::Unmute(_)) {
+            self.links.send(whom, &Frame::Request(id, Request::Ask(question)), value);
         }
-        self.links.send(whom, &Frame::Request(id, Request::Ask(question)), value);
-        self.asked.insert(id, asked);
+        if is_reachable {
+            self.asked.insert(id, asked);
+        } else {
+            self.lose(asked, &self.links.cannot_reach(whom));
+        }
     }
 
     fn take_asked(&mut self, from: LifeId, id: TaskId) -> Option<Asked> {

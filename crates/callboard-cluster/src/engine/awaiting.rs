@@ -135,7 +135,11 @@ impl Engine {
             (Command::End(failed), _) => {
                 return Some(self.resolve(task, failed, value, !state.is_over()));
             }
-            (Command::Abandon(failed, cancel), _) => {
+            (Command::Abandon(failed, cancel), abandoned) => {
+                // Whoever looks for the task from now on must not be given this failure.
+                if let Task::Other(listing, _) = abandoned {
+                    *listing = None;
+                }
                 for request in cancel.map(Request::Strike).into_iter().chain([Request::Unread]) {
                     self.links.request(whom, id, request);
                 }

@@ -165,9 +165,13 @@ impl Links {
         }
         match self.life.standing(from) {
             Standing::Live => {
-                let now = self.ticks;
+                let (now, has_data) = (self.ticks, !segment.data.is_empty());
                 let peer = self.peer(from);
                 peer.link.receive(segment);
+                // A bare receipt would let the peer send calls, which this end would still give up.
+                if peer.is_unreachable() && has_data {
+                    peer.link.resend();
+                }
                 peer.update_room();
                 peer.heard = now;
                 return Some(from);

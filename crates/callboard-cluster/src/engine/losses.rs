@@ -20,6 +20,8 @@ impl Engine {
         let why = name.map_or("a node died".to_owned(), |name| format!("node {name:?} died"));
         self.forget(|gone| gone == life, &Fault::new(TaskErrorKind::ActorDied, why));
         self.with_hubs(|hubs| hubs.note_death(life));
+        // Those that found it unreachable have no watch to hear this by.
+        self.review_routes_to(life);
     }
 
     /// Ends all that is under way between this node and the lives that are `gone`.
@@ -81,9 +83,13 @@ impl Engine {
 
     /// Catches up on what was held back from a peer while it was unreachable.
     pub(super) fn note_recovery(&mut self, life: LifeId) {
-        let routes = self.routes.iter().filter(|(_, routed)| routed.route.home() == life);
-        self.due.extend(routes.map(|(key, _)| key));
+        self.review_routes_to(life);
         self.with_owned(|owned| owned.report_to(life));
         self.placer.reopen();
+    }
+
+    fn review_routes_to(&mut self, home: LifeId) {
+        let routes = self.routes.iter().filter(|(_, routed)| routed.route.home() == home);
+        self.due.extend(routes.map(|(key, _)| key));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use callboard_core::__private::remote::{AnyActor, Fault, Held, cause};
+use callboard_core::__private::remote::{AnyActor, Fault, Held, cause, end_shut_out};
 use callboard_core::{ActorState, ExitReason, TaskErrorKind};
 
 use super::{Endpoint, Engine};
@@ -146,11 +146,13 @@ impl Engine {
         self.with_owned(Ownership::clear);
         // Only an actor's end cancels what its start has spawned.
         let release = Release(self.life.clone(), (!spares_tasks).then(|| why.clone()));
+        let system = self.node.system.clone();
         self.node.spawn_task(async move {
-            let _release = release;
             for actor in placed {
                 actor.join().await;
             }
+            drop(release);
+            end_shut_out(&system);
         });
     }
 }

@@ -108,11 +108,15 @@ impl Store {
         placeholder: u64,
         value: &impl Stored,
     ) -> Result<Option<u64>> {
-        let written = self.write(slot, placeholder, &encode(self.backend.random(), value)).await;
-        if written.is_err() {
-            self.delete(placeholder).await;
-        }
-        written.map_err(full)
+        let payload = encode(self.backend.random(), value);
+        let why = match self.write(slot, placeholder, &payload).await {
+            Ok(revision) => return Ok(revision),
+            Err(why) => why,
+        };
+        // An earlier try can land until the placeholder has gone.
+        self.delete(placeholder).await;
+        let landed = self.read(slot, None).await.filter(|found| found.payload == payload);
+        landed.map(|found| Some(found.revision)).ok_or_else(|| full(why))
     }
 
     /// Writes `value` if the slot has the revision `expected`, and returns the new one. If the store
@@ -153,8 +157,9 @@ impl Store {
             match (self.read(slot, None).await, full) {
                 (Some(found), _) if found.payload == payload => return Ok(Some(found.revision)),
                 (Some(found), _) if found.revision > expected => return Ok(None),
-                (None, _) if expected != EMPTY => doubts += 1,
+                // The slot may be empty too, since NATS 2.9 stores a message before it refuses it.
                 (_, Some(why)) => return Err(why),
+                (None, None) if expected != EMPTY => doubts += 1,
                 // A replica that is behind gave the answer, or the slot has been emptied again.
                 _ => {}
             }

@@ -137,10 +137,15 @@ impl Link {
         if self.sent > 0 {
             self.silence += 1;
             if self.silence >= (PATIENCE.0 << self.setbacks.min(8)).min(PATIENCE.1) {
-                (self.sent, self.silence) = (0, 0);
+                self.resend();
                 self.setbacks = self.setbacks.saturating_add(1);
             }
         }
+    }
+
+    /// Goes back to the first byte that is unconfirmed, without waiting any longer.
+    pub(crate) fn resend(&mut self) {
+        (self.sent, self.silence) = (0, 0);
     }
 
     /// Lets one of a lease's beats pass.

@@ -73,7 +73,7 @@ where
     T: Send + 'static,
 {
     let (job, handle) = Job::new(Role::Blocking, Blocking(f), options);
-    job.runtime().clone().spawn_blocking(move || job.run_here());
+    job.spawn_blocking();
     handle
 }
 
@@ -221,11 +221,29 @@ impl Job {
         self.runtime().clone().spawn_as(Worker::Independent, poll_fn(move |cx| self.poll(cx)));
     }
 
+    fn spawn_blocking(self) {
+        self.runtime().clone().spawn_blocking(move || {
+            // Its node may have lost its lease while it waited for a thread.
+            #[cfg(feature = "wire")]
+            if self.is_held_back(&Context::from_waker(Waker::noop())) {
+                return drop(self.runtime().clone().spawn(async move {
+                    super::remote::wait_for_gate(&self.task).await;
+                    self.spawn_blocking();
+                }));
+            }
+            self.run_here();
+        });
+    }
+
+    #[cfg(feature = "wire")]
+    fn is_held_back(&self, cx: &Context<'_>) -> bool {
+        let gate = super::remote::gate_of(&self.task);
+        gate.is_some_and(|gate| super::remote::holds_back(&*gate, &self.task, true, cx))
+    }
+
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         #[cfg(feature = "wire")]
-        if let Some(gate) = super::remote::gate_of(&self.task)
-            && super::remote::holds_back(&*gate, &self.task, true, cx)
-        {
+        if self.is_held_back(cx) {
             return Poll::Pending;
         }
         loop {

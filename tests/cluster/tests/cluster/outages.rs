@@ -1,5 +1,6 @@
 //! A server that is away, and nodes that cannot renew their leases.
 
+use std::future::pending;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,8 +8,8 @@ use std::time::Duration;
 use callboard::TaskErrorKind::ActorDied;
 use callboard::cluster::{ClusterErrorKind, Faults, Network, Node, NodeOptions};
 use callboard::{ActorOptions, TaskHandle, TaskOptions, spawn_task};
-use callboard_cluster_tests::{Cluster, SHORT_LEASE, eventually};
-use tokio::time::sleep;
+use callboard_cluster_tests::{Cluster, PATIENCE, SHORT_LEASE, eventually};
+use tokio::time::{sleep, timeout};
 
 use crate::{assert_says, failure, mortal_cluster};
 
@@ -40,9 +41,53 @@ impl Busy {
         count(self.0.clone()).await;
     }
 
+    /// Leaves a task that counts, and one that nothing wakes.
     fn count_detached(&self) {
-        TaskOptions::new().detached().spawn(count(self.0.clone()));
+        let (detached, steps) = (TaskOptions::new().detached(), self.0.clone());
+        detached.spawn(count(steps.clone()));
+        detached.spawn(async move {
+            pending::<()>().await;
+            drop(steps);
+        });
     }
+}
+
+/// Counts in a blocking task.
+struct Blocker(Arc<AtomicU64>);
+
+#[callboard::actor(remote)]
+impl Blocker {
+    fn block(&self) {
+        let steps = self.0.clone();
+        callboard::spawn_blocking(move || steps.fetch_add(1, SeqCst));
+    }
+}
+
+#[test]
+fn a_blocking_task_that_waits_for_a_thread_waits_for_the_lease_too() {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.max_blocking_threads(1).enable_time().start_paused(true).build().unwrap();
+    let steps = Arc::new(AtomicU64::new(0));
+    let scenario = async {
+        let (mut cluster, own) = (mortal_cluster(&[]).await, steps.clone());
+        let options = cluster.options().builds(|()| async { Ok::<_, String>(Blocker(own)) });
+        let host = options.join().await.unwrap();
+        let blocker = host.spawn::<Blocker>(&ActorOptions::new(), ()).await.unwrap();
+        blocker.ready().await.unwrap();
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || released.recv_timeout(PATIENCE));
+        blocker.block().await.unwrap();
+
+        cluster.set_server_down(true).await;
+        // The clock does not move by itself while a thread blocks.
+        tokio::time::advance(cluster.lease).await;
+        drop(release);
+        tokio::task::spawn_blocking(|| ()).await.unwrap();
+        assert_eq!(steps.load(SeqCst), 0);
+        cluster.set_server_down(false).await;
+        eventually(async || (steps.load(SeqCst) == 1).then_some(())).await;
+    };
+    runtime.block_on(async { timeout(PATIENCE, scenario).await }).expect("the test hangs");
 }
 
 /// Counts once a task that is none of its own has ended.
@@ -123,8 +168,8 @@ memory_tests! {
         for end in ["isolation", "crash", "leave"] {
             let cluster = mortal_cluster(&[]).await;
             let (network, steps) = (cluster.network.as_ref().unwrap(), Arc::new(AtomicU64::new(0)));
-            let own = steps.clone();
-            let host = cluster.options().name("a").builds(|()| async { Ok::<_, String>(Busy(own)) }).join().await.unwrap();
+            let own = Arc::downgrade(&steps);
+            let host = cluster.options().name("a").builds(|()| async move { own.upgrade().map(Busy).ok_or("gone") }).join().await.unwrap();
             let busy = cluster.node.spawn::<Busy>(&ActorOptions::new(), ()).await.unwrap();
             busy.count_detached().await.unwrap();
             match end {
@@ -137,6 +182,7 @@ memory_tests! {
             network.set_isolated("a", false);
             sleep(SHORT_LEASE).await;
             assert_eq!(steps.load(SeqCst) > before, end == "leave", "after {end}");
+            assert_eq!(Arc::strong_count(&steps), if end == "leave" { 3 } else { 1 }, "after {end}");
         }
     }
 

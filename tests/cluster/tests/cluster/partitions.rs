@@ -1,11 +1,12 @@
 //! Two nodes that keep their leases, and cannot reach each other.
 
 use std::future::pending;
+use std::time::Duration;
 
 use bytes::Bytes;
 use callboard::TaskErrorKind::ActorDied;
 use callboard::cluster::ClusterErrorKind::{NameTaken, Unavailable};
-use callboard::{ActorOptions, spawn};
+use callboard::{ActorOptions, ExitReason, spawn};
 use callboard_cluster_tests::{Cluster, Worker, eventually};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -22,6 +23,10 @@ impl Lock {
     }
 
     fn pass(&mut self) {}
+
+    async fn rest(&self, time: Duration) {
+        sleep(time).await;
+    }
 }
 
 struct Reader(mpsc::UnboundedSender<usize>);
@@ -80,6 +85,59 @@ memory_tests! {
         set_parted_from(&cluster, "a", true);
         assert!(held.await.unwrap_err().outcome_unknown());
         behind.await.unwrap();
+    }
+
+    async fn the_first_call_that_is_sent_after_a_partition_is_not_given_up() {
+        let cluster = mortal_cluster(&[]).await;
+        let options = cluster.options().name("a").builds(async |()| Ok::<_, String>(Lock));
+        // The two nodes' beats then differ, and either may be the first to try again.
+        sleep(Duration::from_millis(250)).await;
+        let _host = options.join().await.unwrap();
+        let lock = cluster.node.spawn::<Lock>(&ActorOptions::new(), ()).await.unwrap();
+        for step in 1..10 {
+            let held = lock.hold();
+            sleep(Duration::from_millis(70) * step).await;
+            set_parted_from(&cluster, "a", true);
+            lock.pass().await.unwrap_err();
+            held.await.unwrap_err();
+            sleep(cluster.lease).await;
+            set_parted_from(&cluster, "a", false);
+            let sent = async || match lock.rest(cluster.lease).await {
+                Err(error) if !error.started() => None,
+                outcome => Some(outcome),
+            };
+            eventually(sent).await.unwrap();
+        }
+    }
+
+    async fn a_reference_that_came_during_a_partition_follows_its_actor_to_the_next_node() {
+        let mut cluster = mortal_cluster(&[]).await;
+        sleep(Duration::from_millis(250)).await;
+        cluster.add("a").await;
+        let kept = ActorOptions::new().name("worker").keep_alive().max_restarts(1);
+        let other = cluster.options().join().await.unwrap();
+        other.spawn::<Worker>(&kept, &cluster.board).await.unwrap().add(0).await.unwrap();
+        let silent = cluster.worker_on("a").await;
+        silent.add(0).await.unwrap();
+        set_parted_from(&cluster, "a", true);
+        silent.add(0).await.unwrap_err();
+
+        let worker = cluster.node.get_actor::<Worker>("worker").await.unwrap();
+        worker.stop();
+        cluster.add("b").await;
+        cluster.process("a").kill();
+        assert_eq!(worker.join().await, ExitReason::Stopped);
+    }
+
+    async fn a_task_that_was_given_up_can_be_found_again() {
+        let cluster = mortal_cluster(&["a"]).await;
+        let task = callboard::spawn_task(pending::<()>());
+        let first = cluster.node.find_task("a", task.id()).await.unwrap().unwrap();
+        set_parted_from(&cluster, "a", true);
+        first.ended().await;
+        heal(&cluster, "a").await;
+        let second = cluster.node.find_task("a", task.id()).await.unwrap().unwrap();
+        assert!(!second.state().has_ended());
     }
 
     async fn an_actor_is_found_though_the_node_that_it_waited_on_cannot_be_reached() {

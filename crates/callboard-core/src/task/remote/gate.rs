@@ -8,7 +8,8 @@ use std::task::{Context, Poll, Waker};
 use tokio::time::Instant;
 
 use super::Fault;
-use crate::task::{CurrentTask, Eviction, RawTask, cancel, end, limits, run};
+use crate::runtime::OnRuntime;
+use crate::task::{CurrentTask, Eviction, RawTask, Spawns, cancel, end, limits, run};
 
 /// Has the last word on whether a task may start, and may go on.
 pub trait Gate: Debug + Send + Sync {
@@ -56,14 +57,28 @@ pub(crate) fn holds_back(
     if gate.is_open(has_begun, cx.waker()) {
         return false;
     }
-    if let Some(fault) = gate.closed_for_good() {
-        cancel::evict_all([(task.clone(), Eviction::FINAL)], &fault.failure());
+    if end_if_shut_out(gate, task) {
         return false;
     }
     run::wake_on_cancel(task, cx);
     limits::set_timer(task);
     let state = task.load();
     !state.has_ended() && !state.is_evicted()
+}
+
+/// Ends the tasks whose gates have closed for good. One that nothing wakes would never notice.
+pub fn end_shut_out(system: &impl OnRuntime) {
+    for task in Spawns::list(system.context()) {
+        if let Some(gate) = gate_of(&task) {
+            end_if_shut_out(&*gate, &task);
+        }
+    }
+}
+
+fn end_if_shut_out(gate: &dyn Gate, task: &RawTask) -> bool {
+    let Some(fault) = gate.closed_for_good() else { return false };
+    cancel::evict_all([(task.clone(), Eviction::FINAL)], &fault.failure());
+    true
 }
 
 /// Waits until a task that is no future may go on.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use away::Away;
-pub use gate::Gate;
+pub use gate::{Gate, end_shut_out};
 pub(crate) use gate::{gate_of, holds_back};
 pub(super) use gate::{inherit_gate, inherited_deadline, pass_gate, wait_for_gate};
 pub use guest::{Guest, Progress, take_value};
