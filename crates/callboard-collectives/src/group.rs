@@ -10,7 +10,6 @@
 use std::any::Any;
 use std::collections::VecDeque;
 use std::fmt::Display;
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
@@ -27,7 +26,7 @@ use crate::rounds::{Goal, Presence, Rounds};
 use crate::shrink::Shrink;
 use crate::signature::Signature;
 use crate::sync::{AtomicU64, Mutex, MutexGuard, lock};
-use crate::util::pop_and_trim;
+use crate::util::{self, pop_and_trim};
 
 pub(crate) struct Group {
     state: Mutex<State>,
@@ -120,13 +119,13 @@ impl Group {
     }
 
     pub(crate) fn set_user(&self, rank: usize, task: WeakTask) {
-        *self.users[rank].lock().unwrap_or_else(PoisonError::into_inner) = Some(task.clone());
+        *util::lock(&self.users[rank]) = Some(task.clone());
         self.monitors[rank].set_user(task);
     }
 
     /// The live task that is likeliest to act for `rank` next.
     pub(crate) fn task(&self, rank: usize) -> Option<WeakTask> {
-        let user = self.users[rank].lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let user = util::lock(&self.users[rank]).clone();
         user.filter(WeakTask::is_live).or_else(|| self.monitors[rank].task())
     }
 

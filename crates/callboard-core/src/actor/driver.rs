@@ -19,7 +19,8 @@ use super::mailbox::{Inner, Locked};
 use super::run_queue::{self, RunQueue};
 use super::turn::Turn;
 use super::{Mailbox, control};
-use crate::runtime::{Speed, Worker, budget, choices};
+use crate::runtime::choices::{self, CoarseClock};
+use crate::runtime::{Speed, Worker, budget};
 use crate::task::RawTask;
 use crate::types::{ExitReason, Kind, Method};
 
@@ -58,7 +59,7 @@ pub(super) fn summon(mailbox: &Arc<Mailbox>, mut inner: Locked<'_>) {
         drop(inner);
         let mailbox = mailbox.clone();
         return home.spawn(async move {
-            while !drive(&mailbox) {
+            while !drive(&mailbox, &mut CoarseClock::now()) {
                 tokio::task::yield_now().await;
             }
         });
@@ -87,13 +88,13 @@ pub(super) fn begin_in_caller(
         let queued = inner.queue.pop(next);
         let turn = Turn::new(&mut inner, queued, method);
         drop(inner);
-        mailbox.unlock(poll(mailbox, call, turn, speed));
+        mailbox.unlock(poll(mailbox, call, turn, speed, &mut CoarseClock::now()));
     }
 }
 
-/// Polls the calls of a mailbox that has counted this driver among its [`Drivers`], until none wants a poll. Returns false
-/// if Tokio's budget runs out first, and the driver is then still counted.
-pub(super) fn drive(mailbox: &Arc<Mailbox>) -> bool {
+/// Polls the calls of a mailbox that has counted this driver among its [`Drivers`], until none wants a
+/// poll. Returns false if Tokio's budget runs out first, and the driver is then still counted.
+pub(super) fn drive(mailbox: &Arc<Mailbox>, clock: &mut CoarseClock) -> bool {
     let mut inner = mailbox.lock();
     while inner.drivers.count == 1 && inner.has_work() {
         // With no budget, a call would only be put off at its first await.
@@ -107,7 +108,7 @@ pub(super) fn drive(mailbox: &Arc<Mailbox>) -> bool {
             && !turn.blocks()
         {
             mailbox.unlock(inner);
-            inner = poll(mailbox, &call, turn, speed);
+            inner = poll(mailbox, &call, turn, speed, clock);
         } else {
             // A plain call counts as the actor's driver until it ends, so that the next waits for it.
             let is_driver = turn.method().kind == Kind::Plain;
@@ -117,10 +118,21 @@ pub(super) fn drive(mailbox: &Arc<Mailbox>) -> bool {
             inner = mailbox.lock();
         }
     }
+    leave(mailbox, inner);
+    true
+}
+
+/// Does all that [`drive`] would, if callers have left it nothing to poll. Returns whether they had.
+pub(super) fn leave_if_idle(mailbox: &Arc<Mailbox>) -> bool {
+    let inner = mailbox.lock();
+    (!inner.has_work()).then(|| leave(mailbox, inner)).is_some()
+}
+
+#[inline]
+fn leave(mailbox: &Arc<Mailbox>, mut inner: Locked<'_>) {
     inner.drivers.count -= 1;
     inner.shrink();
     mailbox.unlock(inner);
-    true
 }
 
 /// Polls a turn, learns how long that takes, and gives the turn back.
@@ -130,8 +142,9 @@ fn poll<'a>(
     call: &RawTask,
     mut turn: Box<Turn>,
     speed: &Speed,
+    clock: &mut CoarseClock,
 ) -> Locked<'a> {
-    let step = speed.watch(|| turn.poll(mailbox, call));
+    let step = speed.watch(clock, || turn.poll(mailbox, call));
     turn.give_back(mailbox, call, step)
 }
 
@@ -191,9 +204,7 @@ pub(super) fn abandon(mailbox: Arc<Mailbox>) {
     // Not here, which may be inside a wake, under a lock that the calls' destructors take.
     mailbox.runtime().clone().at_drop(move || {
         control::kill(&mailbox, &ExitReason::Shutdown);
-        let mut inner = drop_evicted(&mailbox);
-        inner.drivers.count -= 1;
-        mailbox.unlock(inner);
+        leave(&mailbox, drop_evicted(&mailbox));
     });
 }
 
@@ -232,7 +243,7 @@ impl HandedOff {
     fn run(&mut self) {
         if let Some((call, turn)) = self.turn.take() {
             let speed = speed_of(&self.mailbox, &turn);
-            let mut inner = poll(&self.mailbox, &call, turn, speed);
+            let mut inner = poll(&self.mailbox, &call, turn, speed, &mut CoarseClock::now());
             inner.drivers.count -= u32::from(self.is_driver);
             inner.shrink();
             self.mailbox.unlock(inner);

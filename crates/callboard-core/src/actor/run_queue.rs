@@ -5,8 +5,8 @@
 //! with its own thread's queue, so a chain of calls from actor to actor never passes through Tokio's
 //! scheduler. An actor with `inline(false)` has a queue to itself.
 //!
-//! A queue that is not empty always has a driver *coming*: one that has been spawned for it
-//! and has yet to be polled. While a driver is at work and actors wait behind it, two are coming.
+//! A queue that is not empty has a driver *coming* whenever a method may be running: one that has been
+//! spawned for it and has yet to be polled. While actors wait behind a driver's poll, two are coming.
 //! Tokio keeps the task that a thread woke last for that thread, so only the other can be taken by an
 //! idle worker, which thus gets a share of the work, and all of it if a poll turns out to be long.
 
@@ -18,7 +18,8 @@ use std::task::{Context, Poll, Waker};
 use std::{iter, mem, ptr};
 
 use super::{Mailbox, driver};
-use crate::runtime::{RuntimeContext, Worker, choices};
+use crate::runtime::choices::{self, CoarseClock};
+use crate::runtime::{RuntimeContext, Worker};
 use crate::util::sync::{Mutex, MutexGuard, thread_cell};
 
 /// A thread opens a new queue when its own has this many actors, so that other threads get a share.
@@ -109,10 +110,21 @@ impl RunQueue {
         })
     }
 
+    /// Takes the next actor for a driver, and sends for others if any wait behind it.
     #[inline]
     fn pop(self: &Arc<Self>) -> Option<(Arc<Mailbox>, Summons)> {
-        let mut waiting = self.0.lock();
-        Some((waiting.actors.pop_front()?, self.summon(waiting, 2)))
+        loop {
+            let mut waiting = self.0.lock();
+            let mailbox = waiting.actors.pop_front()?;
+            if waiting.coming >= 2 || waiting.actors.is_empty() {
+                return Some((mailbox, Summons::Needless));
+            }
+            drop(waiting);
+            // Most calls begin in their callers, and a Tokio task costs more than this look.
+            if !driver::leave_if_idle(&mailbox) {
+                return Some((mailbox, self.summon(self.0.lock(), 2)));
+            }
+        }
     }
 
     #[inline]
@@ -151,11 +163,12 @@ impl Driver {
         waiting.coming -= 1;
         drop(waiting);
         let threads = iter::from_fn(|| {
-            choices::shortcut(true).then(|| with_local(runtime, RunQueue::pop))?
+            choices::shortcut(true).then(|| with_local(runtime, |it| Some(it.clone())))??.pop()
         });
+        let mut clock = CoarseClock::now();
         for (mailbox, summons) in iter::from_fn(|| queue.pop()).chain(threads) {
             summons.deliver(runtime);
-            if !driver::drive(&mailbox) {
+            if !driver::drive(&mailbox, &mut clock) {
                 // The actor gets a queue to itself, so that work which lasts spreads over the threads.
                 Arc::new(RunQueue::default()).start(&mailbox);
                 break;

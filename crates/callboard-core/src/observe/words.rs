@@ -15,6 +15,7 @@ pub trait Word: Copy {
 
 macro_rules! words {
     ($($kind:ident { $($variant:ident: $word:literal,)+ })+) => {$(
+        #[doc(hidden)]
         impl Word for $kind {
             fn word(self) -> &'static str {
                 match self {
@@ -70,6 +71,7 @@ words! {
     }
 }
 
+#[doc(hidden)]
 impl Word for TaskErrorKind {
     fn word(self) -> &'static str {
         outcome(Some(self))

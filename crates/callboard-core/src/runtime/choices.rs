@@ -72,26 +72,33 @@ pub(crate) fn shortcut(advised: bool) -> bool {
     advised
 }
 
-/// Runs `code`, and returns by how much the coarse clock moved meanwhile, if it did.
-#[inline(always)]
-pub(super) fn ticks_during<R>(code: impl FnOnce() -> R) -> (R, Option<Duration>) {
-    let before = coarse_nanos();
-    let result = code();
-    let moved = coarse_nanos() - before;
-    (result, (moved > 0 && !is_paused()).then(|| Duration::from_nanos(moved)))
+/// A reading of a clock that ticks every few milliseconds. Linux's costs a fraction of what the exact
+/// one does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct CoarseClock {
+    nanos: u64,
 }
 
-/// A clock that ticks every few milliseconds. Linux's costs a fraction of what the exact one does.
-#[cfg(target_os = "linux")]
-#[inline(always)]
-fn coarse_nanos() -> u64 {
-    let now = nix::time::ClockId::CLOCK_MONOTONIC_COARSE.now().expect("Linux has this clock");
-    nix::sys::time::TimeValLike::num_nanoseconds(&now).cast_unsigned()
-}
+impl CoarseClock {
+    #[cfg(target_os = "linux")]
+    #[inline(always)]
+    #[allow(clippy::cast_sign_loss, reason = "it counts up from zero, in types that vary")]
+    pub(crate) fn now() -> Self {
+        let now = nix::time::ClockId::CLOCK_MONOTONIC_COARSE.now().expect("Linux has this clock");
+        Self { nanos: now.tv_sec() as u64 * 1_000_000_000 + now.tv_nsec() as u64 }
+    }
 
-#[cfg(not(target_os = "linux"))]
-fn coarse_nanos() -> u64 {
-    real_nanos().next_multiple_of(4_000_000)
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn now() -> Self {
+        Self { nanos: real_nanos().next_multiple_of(4_000_000) }
+    }
+
+    /// Reads it again, and returns by how much it has moved, if it has.
+    #[inline(always)]
+    pub(super) fn lap(&mut self) -> Option<Duration> {
+        let before = std::mem::replace(self, Self::now());
+        (*self != before && !is_paused()).then(|| Duration::from_nanos(self.nanos - before.nanos))
+    }
 }
 
 /// Whether Tokio's clock stands still while the real one moves.

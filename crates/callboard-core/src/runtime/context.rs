@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, Weak, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, RwLock, Weak, mpsc};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 use std::{fmt, ptr};
@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::recorder::Recorder;
 use super::speed::{Speed, Speeds};
 use crate::types::Method;
+use crate::util::lock;
 
 /// How a runtime's context is found. An entry goes when its runtime does, since ids are reused.
 fn contexts() -> MutexGuard<'static, HashMap<runtime::Id, Arc<RuntimeContext>>> {
@@ -25,10 +26,6 @@ fn contexts() -> MutexGuard<'static, HashMap<runtime::Id, Arc<RuntimeContext>>> 
     static CONTEXTS: LazyLock<Mutex<HashMap<runtime::Id, Arc<RuntimeContext>>>> =
         LazyLock::new(Mutex::default);
     lock(&CONTEXTS)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 type Work = Box<dyn FnOnce() + Send>;

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::choices;
+use super::choices::CoarseClock;
 use crate::types::Method;
 
 /// About ten times what it costs to hand a poll to another Tokio task.
@@ -33,11 +33,11 @@ impl Speed {
         self.debt.load(Relaxed) == 0
     }
 
-    /// Runs one poll, and learns from how long it takes.
+    /// Runs one poll, and learns from how long it takes. `clock` has just been read.
     #[inline(always)]
-    pub(crate) fn watch<R>(&self, poll: impl FnOnce() -> R) -> R {
+    pub(crate) fn watch<R>(&self, clock: &mut CoarseClock, poll: impl FnOnce() -> R) -> R {
         let start = (!self.is_short()).then(Instant::now);
-        let (result, ticks) = choices::ticks_during(poll);
+        let (result, ticks) = (poll(), clock.lap());
         if start.is_some() || ticks.is_some() {
             self.learn(
                 start.map(|start| start.elapsed()).or(ticks.filter(|&it| it > LONGEST_TICK)),

@@ -1,6 +1,6 @@
 //! Starting Tokio tasks and threads. No other module does, so a simulator can steer them all.
 
-use std::sync::{Arc, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::{io, thread};
 
 #[cfg(feature = "sim")]
@@ -8,7 +8,7 @@ use futures_util::future::Either;
 use tokio::task::JoinHandle;
 
 use super::RuntimeContext;
-use crate::util::BoxFuture;
+use crate::util::{BoxFuture, lock};
 
 /// What a Tokio task is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,7 +82,7 @@ impl RuntimeContext {
         if self.simulator().is_some() {
             return Arc::new(mpsc::channel().0);
         }
-        let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut threads = lock(&self.threads);
         threads.upgrade().unwrap_or_else(|| {
             let (running, ended) = mpsc::channel();
             self.handle().spawn_blocking(move || ended.recv());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::current::Code;
 use super::links::{Links, More};
-use super::state::Initial;
+use super::state::{Initial, Snapshot};
 use super::trace::Trace;
 use super::{
     Body, CurrentTask, RawTask, Scope, Task, TaskOptions, background, cancel, limits, tree,
@@ -34,14 +34,17 @@ impl NewTask {
         let parent =
             if options.is_some_and(TaskOptions::is_detached) { None } else { CurrentTask::get() };
         let is_shielded = parent.is_some() && CurrentTask::is_shielded();
-        let mut new = Self::below(parent, is_shielded);
-        let inherits = new.parent.as_ref().is_some_and(|parent| parent.load().has_values());
-        if options.is_some() || inherits || Trace::is_wanted() || runtime.recorder().is_on() {
-            let Self { id, initial, .. } = new;
-            let parent = new.parent.as_deref();
-            (new.initial, new.more) = furnish((id, name), initial, parent, options, runtime);
-        }
-        new
+        let above = parent.as_ref().map(|parent| parent.load());
+        let (id, initial) = (choices::task_id(), Initial::new(above, is_shielded));
+        let inherits = above.is_some_and(Snapshot::has_values);
+        let is_bare =
+            !(options.is_some() || inherits || Trace::is_wanted() || runtime.recorder().is_on());
+        let (initial, more) = if is_bare {
+            (initial, None)
+        } else {
+            furnish((id, name), initial, parent.as_deref(), options, runtime)
+        };
+        Self { id, initial, parent, more }
     }
 
     #[inline(always)]

@@ -13,31 +13,48 @@ pub(crate) fn contain<R>(code: impl FnOnce() -> R) -> Result<R, Panic> {
 
 /// Drops a value of the user's as no task's code, and keeps a panic from going further.
 #[inline]
-pub(crate) fn discard<T: 'static>(value: Option<T>) {
+pub(crate) fn discard<T: 'static>(mut value: Option<T>) {
     // A constant, so that nothing is compiled for a type that has no destructor.
     if const { std::mem::needs_drop::<T>() } {
-        let Some(value) = value else { return };
-        discard_now_or_next(value);
+        let Some(_) = value else { return };
+        discard_now_or_next(&mut value);
+    }
+}
+
+/// All that is compiled for each type that is discarded.
+trait Discardable {
+    fn drop_now(&mut self);
+
+    fn take_boxed(&mut self) -> Box<dyn Any>;
+}
+
+impl<T: 'static> Discardable for Option<T> {
+    fn drop_now(&mut self) {
+        drop(self.take());
+    }
+
+    fn take_boxed(&mut self) -> Box<dyn Any> {
+        Box::new(self.take())
     }
 }
 
 /// A value may hold a handle whose drop discards another value, and so on without end. Past a few
 /// levels, the outermost call takes over, so that the stack stays shallow.
-fn discard_now_or_next<T: 'static>(value: T) {
+fn discard_now_or_next(value: &mut dyn Discardable) {
     const DEEPEST: u32 = 8;
     thread_local! {
         static DEPTH: Cell<u32> = const { Cell::new(0) };
         static DEFERRED: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
     }
 
-    // The list is out of reach only while the thread exits, and the value is then dropped here.
+    // The list is out of reach only while the thread exits, and the caller then drops the value.
     let depth = DEPTH.get();
     if depth == DEEPEST {
-        let _ = DEFERRED.try_with(|deferred| deferred.borrow_mut().push(Box::new(value)));
+        let _ = DEFERRED.try_with(|deferred| deferred.borrow_mut().push(value.take_boxed()));
         return;
     }
     DEPTH.set(depth + 1);
-    log_destructor(contain(|| drop(value)));
+    log_destructor(contain(|| value.drop_now()));
     while depth == 0
         && let Ok(Some(next)) = DEFERRED.try_with(|deferred| deferred.borrow_mut().pop())
     {

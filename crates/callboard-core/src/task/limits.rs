@@ -62,15 +62,20 @@ pub(super) fn watch_tokens(task: &RawTask) {
 }
 
 /// Cancels the task if its own deadline has passed, or one of its tokens has fired.
-#[inline]
+#[inline(always)]
 pub(super) fn check(task: &RawTask) {
     let state = task.load();
-    if state.is_limited() {
-        if state.has_extras() && has_fired(task) {
-            token_fired(task);
-        } else if own_deadline(task).is_some_and(|at| at <= Instant::now()) {
-            deadline_passed(task);
-        }
+    if state.has_deadline() || state.is_limited() && state.has_extras() {
+        check_own(task);
+    }
+}
+
+#[inline(never)]
+fn check_own(task: &RawTask) {
+    if task.load().has_extras() && has_fired(task) {
+        token_fired(task);
+    } else if own_deadline(task).is_some_and(|at| at <= Instant::now()) {
+        deadline_passed(task);
     }
 }
 

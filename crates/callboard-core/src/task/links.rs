@@ -4,7 +4,7 @@
 //! is put in them.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::mem;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
@@ -25,9 +25,13 @@ use super::{RawTask, Scope, TaskRef};
 use crate::runtime::recorder::Stamp;
 use crate::types::Failure;
 
+/// How many empty second tiers a thread keeps. Every call that waits needs one, and glibc's own cache
+/// has room for seven.
+const MOST_SPARE: usize = 32;
+
 thread_local! {
-    /// An empty second tier. In a chain of calls, each needs one just after the last has done.
-    static SPARE: Cell<Option<Box<More>>> = const { Cell::new(None) };
+    #[expect(clippy::vec_box, reason = "the boxes are what is kept")]
+    static SPARE: RefCell<Vec<Box<More>>> = const { RefCell::new(Vec::new()) };
 }
 
 #[derive(Default)]
@@ -178,25 +182,39 @@ impl Links {
         result
     }
 
-    /// Takes the children from a task that is done, and its second tier if that held nothing else.
+    /// Takes the children from a task that is done.
     #[inline]
     pub(super) fn take_children(&mut self) -> Children {
         let children = mem::take(self.children_mut());
-        let is_empty = |more: &mut Box<More>| {
-            more.deadline = None;
-            let More { cancel: CancelState { failure, runner }, timer, extras, .. } = &**more;
-            failure.is_none() && runner.is_none() && timer.is_none() && extras.is_none()
-        };
-        if let Some(more) = self.more.take_if(is_empty) {
-            // It is out of reach only while the thread exits.
-            let _ = SPARE.try_with(|spare| spare.set(Some(more)));
-        }
+        self.shrink();
         children
+    }
+
+    /// Gives up the second tier of a task that has ended, if nothing is left in it.
+    #[inline]
+    pub(super) fn shrink(&mut self) {
+        let is_empty = |more: &mut Box<More>| {
+            let More { children, cancel: CancelState { failure, runner }, timer, extras, .. } =
+                &**more;
+            let has_nothing_else =
+                failure.is_none() && runner.is_none() && timer.is_none() && extras.is_none();
+            children.is_unused() && has_nothing_else
+        };
+        if let Some(mut more) = self.more.take_if(is_empty) {
+            more.deadline = None;
+            // It is out of reach only while the thread exits.
+            let _ = SPARE.try_with(|spare| {
+                let mut spare = spare.borrow_mut();
+                if spare.len() < MOST_SPARE {
+                    spare.push(more);
+                }
+            });
+        }
     }
 
     #[inline]
     fn more(&mut self) -> &mut More {
-        self.more
-            .get_or_insert_with(|| SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default())
+        let spare = || SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+        self.more.get_or_insert_with(|| spare().unwrap_or_default())
     }
 }

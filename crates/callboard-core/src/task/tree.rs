@@ -52,6 +52,12 @@ impl<'a> IntoIterator for &'a Children {
 }
 
 impl Children {
+    /// Whether it is as it was made.
+    #[inline]
+    pub(super) fn is_unused(&self) -> bool {
+        self.list.is_empty() && !self.list.spilled() && self.open == 0 && !self.asked
+    }
+
     #[inline(always)]
     fn push(&mut self, child: RawTask) {
         match &mut self.list[..] {

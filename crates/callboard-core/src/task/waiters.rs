@@ -94,9 +94,14 @@ pub(super) fn wake_all(task: &RawTask) {
     let (waiter, _runner) =
         (links.waiter().take(), task.cancel_state(&mut links, |it| it.runner.take()));
     let timer = links.timer().and_then(Option::take);
-    let spent = links.extras().map(|it| (it.wait.take(), it.trace.take(), it.delegate.take()));
-    wake_others(links);
-    drop((timer, spent));
+    if let Some(extras) = links.extras() {
+        let _spent = (extras.wait.take(), extras.trace.take(), extras.delegate.take());
+        wake_others(links);
+    } else {
+        links.shrink();
+        drop(links);
+    }
+    drop(timer);
     waiter.into_iter().for_each(Waker::wake);
 }
 

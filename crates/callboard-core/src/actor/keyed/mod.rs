@@ -10,7 +10,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -24,7 +24,7 @@ use super::{Actor, ActorOptions, ActorRef, Mailbox, SpawnError, Stop, control};
 use crate::runtime::RuntimeContext;
 use crate::task::CurrentTask;
 use crate::types::{Spec, State};
-use crate::util::{BoxError, BoxFuture};
+use crate::util::{BoxError, BoxFuture, lock};
 
 /// An actor for each key, made on first use. [`ActorOptions::spawn_keyed`] makes it.
 ///
@@ -102,7 +102,7 @@ impl Drop for Hold {
 
 impl Keys {
     fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.table)
     }
 
     /// Waits for a sweep if that is overdue, so that new keys cannot outrun the sweeper.

@@ -94,7 +94,7 @@ impl SubjectRef {
         for method in [&PLAIN, &SHARED] {
             for speed in [true, false].map(|it| actor.mailbox().runtime().speed(method, it)) {
                 while !speed.is_short() {
-                    speed.watch(|| ());
+                    speed.watch(&mut crate::runtime::choices::CoarseClock::now(), || ());
                 }
             }
         }

@@ -5,7 +5,7 @@
 //! as soon as the member refuses calls. That one accepts calls at once, and starts when the other
 //! has ended. So calls with one key never overlap or swap.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -19,6 +19,7 @@ use crate::actor::spawn::{Draft, Origin};
 use crate::actor::{ActorOptions, Mailbox};
 use crate::task::{RawTask, contain, discard};
 use crate::types::ExitReason;
+use crate::util::lock;
 use crate::util::sync::Mutex;
 
 /// A seat gets no more than one new member in this time, so that one which ends by itself cannot spin.
@@ -194,7 +195,7 @@ impl Members {
     }
 
     fn seats(&self) -> std::sync::MutexGuard<'_, Option<Seats>> {
-        self.seats.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.seats)
     }
 }
 

@@ -6,7 +6,7 @@ mod members;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use self::dispatcher::{Dispatcher, Signal};
 pub(super) use self::dispatcher::{is_held_anyway, pass_on_restart};
@@ -14,7 +14,7 @@ pub(super) use self::members::Members;
 use super::reference::{CallOptions, StrongRef};
 use super::spawn::{Opened, Origin, erase};
 use super::{Actor, ActorOptions, ActorRef, SpawnError};
-use crate::util::BoxError;
+use crate::util::{BoxError, lock};
 
 /// The most members that a pool may have. Placing a call may look at each.
 const LARGEST: usize = 1 << 16;
@@ -177,7 +177,7 @@ impl ActorOptions {
         settings.pool = Some(actor.id());
         // Cloned only inside a start, where a panic is caught.
         let factory = Arc::new(Mutex::new(factory));
-        let factory = move || factory.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let factory = move || lock(&factory).clone();
         let factory = Box::new(move || {
             let factory = factory.clone();
             erase(move || factory()())

@@ -1,13 +1,14 @@
 //! What a supervisor shares with those above it: they leave orders, and it reports its phase.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
 use crate::actor::Event;
 use crate::task::Scoped;
 use crate::types::ExitReason;
+use crate::util::lock;
 
 #[derive(Clone)]
 pub(super) struct Link {
@@ -46,7 +47,7 @@ impl Link {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.shared.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared.state)
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
