@@ -1,9 +1,12 @@
 //! Runs tests so that they fail rather than hang.
+//!
+//! Each test is boxed at once. A copy of `spawn` and `block_on` for each would double the build.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, panic, thread};
 
+use futures::future::LocalBoxFuture;
 use tokio::runtime::{Builder, Runtime};
 
 /// Tokio's default, set here so that `RUST_MIN_STACK` cannot hide a recursion.
@@ -37,6 +40,10 @@ impl Scheduler {
 
     /// Runs `test` on a new runtime and then drops the runtime, all under the [`watchdog`].
     pub fn run(self, test: impl AsyncFnOnce() + Send + 'static) {
+        self.run_boxed(Box::new(|| Box::pin(async { test().await })));
+    }
+
+    fn run_boxed(self, test: Box<dyn FnOnce() -> LocalBoxFuture<'static, ()> + Send>) {
         watchdog(move || {
             let runtime = self.runtime();
             let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| runtime.block_on(test())));
@@ -57,6 +64,10 @@ impl Scheduler {
 ///
 /// If the test panics or runs out of time.
 pub fn watchdog(test: impl FnOnce() + Send + 'static) {
+    watch_boxed(Box::new(test));
+}
+
+fn watch_boxed(test: Box<dyn FnOnce() + Send>) {
     let seconds = env::var("CALLBOARD_TEST_TIMEOUT")
         .map_or(120, |text| text.parse().expect("CALLBOARD_TEST_TIMEOUT is a number of seconds"));
     let (running, ended) = mpsc::channel::<()>();

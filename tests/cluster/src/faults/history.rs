@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     /// A state of the actor has been built.
     Built,
     Submitted,
@@ -30,13 +30,13 @@ const KINDS: [Kind; 8] = {
 };
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Event {
-    pub(super) kind: Kind,
-    pub(super) actor: u64,
+pub struct Event {
+    pub kind: Kind,
+    pub actor: u64,
     /// The actor's calls all come from one task, which numbers them in order.
-    pub(super) call: u64,
+    pub call: u64,
     /// The state that was built, ran the call or gave the answer.
-    pub(super) state: u64,
+    pub state: u64,
 }
 
 #[derive(Debug)]

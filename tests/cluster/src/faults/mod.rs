@@ -12,8 +12,9 @@ use callboard::ActorOptions;
 use fastrand::Rng;
 use tokio::time::{sleep, timeout};
 
-pub use self::check::Summary;
+pub use self::check::{Summary, check};
 use self::history::History;
+pub use self::history::{Event, Kind};
 pub(crate) use self::load::Ledger;
 use self::load::Load;
 pub use self::seeded::seeded_round;
@@ -73,7 +74,7 @@ pub async fn round(program: &Path, seed: u64, setup: Setup, faults: &[Fault]) ->
     let _ = timeout(PATIENCE, load.finish()).await;
     cluster.node.leave(Duration::ZERO).await;
     drop(cluster);
-    check::check(&History::read(file.path())).unwrap_or_else(|why| panic!("seed {seed}: {why}"))
+    check(&History::read(file.path())).unwrap_or_else(|why| panic!("seed {seed}: {why}"))
 }
 
 async fn cause(fault: Fault, cluster: &mut Cluster, load: &Load, rng: &mut Rng, step: usize) {

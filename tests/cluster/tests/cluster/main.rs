@@ -43,6 +43,7 @@ mod deaths;
 mod distance;
 mod faults;
 mod groups;
+mod histories;
 mod input;
 mod joining;
 mod leaving;
