@@ -8,7 +8,7 @@ use callboard_core::{TaskId, TaskRef};
 use tokio::time::Instant;
 
 use super::Engine;
-use super::endpoint::{Accepted, EncodeResult, Inbound, without_type};
+use super::endpoint::{Accepted, EncodeResult, Inbound};
 use super::gate::{Attempts, GuestGate};
 use super::owned::LocalActor;
 use super::streams::{CREDITS, Source};
@@ -56,8 +56,7 @@ impl Engine {
         arguments: &[u8],
     ) -> Result<Served, String> {
         let node = &self.node.name;
-        // The first test is much the quicker.
-        let is_named = |name: &str| name.ends_with(method) && without_type(name) == method;
+        let is_named = |name: &str| name.strip_suffix(method).is_some_and(|it| it.ends_with('.'));
         let Some(endpoint) = local.endpoints.iter().find(|it| is_named(it.name)) else {
             let method = format!("{}.{method}", local.address.type_name);
             return Err(format!(

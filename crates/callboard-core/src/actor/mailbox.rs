@@ -90,6 +90,11 @@ pub(super) struct Inner {
 pub(super) type Locked<'a> = MutexGuard<'a, Inner>;
 
 impl Inner {
+    /// The calls at the front of the queue whose deadlines have no timer yet.
+    fn untimed(&self) -> Vec<RawTask> {
+        self.queue.fronts().filter(|call| call.load().needs_timer()).cloned().collect()
+    }
+
     pub(super) fn new(life: Life, slots: Slots, state: Option<State>) -> Self {
         Self {
             life,
@@ -312,8 +317,7 @@ impl Mailbox {
     /// Like [`unlock`](Self::unlock), after a change that may hold up a call that was about to start.
     #[inline(never)]
     pub(super) fn unlock_reordered(self: &Arc<Self>, inner: Locked<'_>) {
-        let untimed = inner.queue.fronts().filter(|call| call.load().needs_timer());
-        let untimed: Vec<_> = untimed.cloned().collect();
+        let untimed = inner.untimed();
         self.unlock(inner);
         untimed.iter().for_each(limits::set_timer);
     }
@@ -333,8 +337,7 @@ impl Mailbox {
         let lifecycle = is_due.then(|| Lifecycle::resume(self, &mut inner));
         let monitor = Backlog::update(self, &mut inner);
         let offer = Reservations::offer(self, &mut inner);
-        let untimed = inner.queue.fronts().filter(|call| !is_running && call.load().needs_timer());
-        let untimed: Vec<_> = untimed.cloned().collect();
+        let untimed = if is_running { Vec::new() } else { inner.untimed() };
         let is_serving = inner.life.is_serving();
         if inner.drivers.is_none() && inner.has_work() {
             driver::summon(self, inner);

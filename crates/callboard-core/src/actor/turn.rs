@@ -9,6 +9,8 @@ use super::call::{Ticket, method_of};
 use super::mailbox::{Inner, Locked};
 use super::slots::Mode;
 use super::{Mailbox, control};
+#[cfg(feature = "wire")]
+use crate::task::remote::{gate_of, holds_back};
 use crate::task::{BodyFuture, Owner, RawTask, Run, Step, discard, effects, end, limits, shield};
 use crate::types::{Access, Kind, Method, Spec, State};
 use crate::util::Panic;
@@ -89,21 +91,19 @@ impl Turn {
         if run.has_begun() && call.load().is_evicted() {
             note_eviction(mailbox, call, method);
         }
+        let new_waker = || Arc::new(SlotWaker { mailbox: mailbox.clone(), key: *key }).into();
+        if waker.is_none() && (method.kind == Kind::Async || run.has_begun()) {
+            *waker = Some(new_waker());
+        }
+        // A gate is nearly always open, and a plain call then needs no waker.
         #[cfg(feature = "wire")]
-        let gate = crate::task::remote::gate_of(call);
-        #[cfg(feature = "wire")]
-        let is_gated = gate.is_some();
-        #[cfg(not(feature = "wire"))]
-        let is_gated = false;
-        if waker.is_none() && (method.kind == Kind::Async || run.has_begun() || is_gated) {
-            *waker = Some(Arc::new(SlotWaker { mailbox: mailbox.clone(), key: *key }).into());
+        if let Some(gate) = gate_of(call).filter(|it| !it.is_open(run.has_begun(), Waker::noop())) {
+            let cx = Context::from_waker(waker.get_or_insert_with(new_waker));
+            if holds_back(&*gate, call, run.has_begun(), &cx) {
+                return Step::Pending;
+            }
         }
         let mut cx = Context::from_waker(waker.as_ref().unwrap_or(Waker::noop()));
-        #[cfg(feature = "wire")]
-        if gate.is_some_and(|it| crate::task::remote::holds_back(&*it, call, run.has_begun(), &cx))
-        {
-            return Step::Pending;
-        }
         mailbox.enter(|| run.poll(call, &mut Lender { mailbox, method, state, saved }, &mut cx))
     }
 

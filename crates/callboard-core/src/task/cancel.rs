@@ -105,7 +105,9 @@ pub struct CancelError {
 pub(crate) fn cancel_raw(task: &RawTask, failure: &Arc<Failure>, recursive: bool, force: bool) {
     // A call from another node has no parent, so every cancel of it begins here.
     #[cfg(feature = "wire")]
-    task.if_extras(|extras| extras.called_off |= !failure.is_closing());
+    if task.load().has_gate() && !failure.is_closing() {
+        task.with_extras(|extras| extras.called_off = true);
+    }
     Walk::new(failure, recursive, force).cancel([TaskRef::new(task)]);
 }
 

@@ -99,6 +99,8 @@ fn furnish(
     let initial = initial.with_guard(options.is_some_and(TaskOptions::cancels_on_drop));
     let initial = initial.with_token(options.is_some_and(TaskOptions::has_tokens));
     let initial = initial.with_deadline(has_deadline, inherits_deadline);
+    #[cfg(feature = "wire")]
+    let initial = initial.with_gate(links.gate().is_some());
     (initial.with_extras(links.extras().is_some()), links.into_more())
 }
 

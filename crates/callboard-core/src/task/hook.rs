@@ -31,7 +31,7 @@ impl HookTask {
     /// Puts it behind the gate of its actor's calls.
     #[cfg(feature = "wire")]
     pub(crate) fn share_gate(&self, calls: Option<&super::TaskOptions>) {
-        self.0.with_extras(|extras| extras.gate = calls.and_then(super::TaskOptions::gate));
+        super::remote::set_gate(&self.0, calls.and_then(super::TaskOptions::gate));
     }
 
     pub(crate) fn raw(&self) -> &RawTask {

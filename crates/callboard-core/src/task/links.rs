@@ -15,6 +15,8 @@ use tokio::time::{Instant, Sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::effects::Effects;
+#[cfg(feature = "wire")]
+use super::remote::Gate;
 use super::reply::Holder;
 use super::trace::Trace;
 use super::tree::Children;
@@ -42,7 +44,7 @@ pub(super) struct Links {
     more: Option<Box<More>>,
 }
 
-/// What a task needs once it has a child, a deadline, or an await to be woken from.
+/// What a task needs once it has a child, a deadline, a gate, or an await to be woken from.
 #[derive(Default)]
 pub(super) struct More {
     children: Children,
@@ -50,6 +52,8 @@ pub(super) struct More {
     timer: Option<Pin<Box<Sleep>>>,
     /// For a body that has no [room of its own](super::Body::cancel_state).
     cancel: CancelState,
+    #[cfg(feature = "wire")]
+    gate: Option<Arc<dyn Gate>>,
     extras: Option<Box<Extras>>,
 }
 
@@ -96,8 +100,6 @@ pub(super) struct Extras {
     // `waits::probe`
     pub(super) counted: Weak<Counted>,
     // `remote`
-    #[cfg(feature = "wire")]
-    pub(super) gate: Option<Arc<dyn super::remote::Gate>>,
     /// Somebody has cancelled this call from another node, even if that is not its first cause.
     #[cfg(feature = "wire")]
     pub(super) called_off: bool,
@@ -158,6 +160,16 @@ impl Links {
         self.more.as_mut().map(|more| &mut more.timer)
     }
 
+    #[cfg(feature = "wire")]
+    pub(super) fn gate(&self) -> Option<&Arc<dyn Gate>> {
+        self.more.as_ref()?.gate.as_ref()
+    }
+
+    #[cfg(feature = "wire")]
+    pub(super) fn set_gate(&mut self, gate: Arc<dyn Gate>) {
+        self.more().gate = Some(gate);
+    }
+
     #[inline]
     pub(super) fn extras(&mut self) -> Option<&mut Extras> {
         self.more.as_mut()?.extras.as_deref_mut()
@@ -193,6 +205,10 @@ impl Links {
     /// Gives up the second tier of a task that has ended, if nothing is left in it.
     #[inline]
     pub(super) fn shrink(&mut self) {
+        #[cfg(feature = "wire")]
+        if self.gate().is_some() {
+            return;
+        }
         let is_empty = |more: &mut Box<More>| {
             let More { children, cancel: CancelState { failure, runner }, timer, extras, .. } =
                 &**more;

@@ -232,8 +232,10 @@ impl TaskOptions {
         }
         #[cfg(feature = "wire")]
         if let Some(gate) = &self.gate {
-            let extras = links.make_extras();
-            (extras.gate, extras.retries) = (Some(gate.clone()), gate.earlier_retries());
+            links.set_gate(gate.clone());
+            if let retries @ 1.. = gate.earlier_retries() {
+                links.make_extras().retries = retries;
+            }
             return gate.inherited_deadline().is_some();
         }
         false

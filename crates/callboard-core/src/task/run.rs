@@ -162,6 +162,10 @@ impl Run {
 #[inline(always)]
 pub(super) fn start(task: &RawTask) -> bool {
     limits::check(task);
+    #[cfg(feature = "wire")]
+    if task.load().has_gate() {
+        super::remote::pass_gate(task);
+    }
     if task.load().has_extras() {
         before_start(task);
     }
@@ -174,8 +178,6 @@ pub(super) fn start(task: &RawTask) -> bool {
 /// Notes the time before the start, so that whoever finds that the task ran also finds when.
 #[inline(never)]
 fn before_start(task: &RawTask) {
-    #[cfg(feature = "wire")]
-    super::remote::pass_gate(task);
     // A retry keeps the time of its first attempt.
     if !task.load().has_run()
         && !task.load().is_failing()

@@ -56,8 +56,10 @@ const TIMED: u64 = 1 << 24;
 const PROBED: u64 = 1 << 25;
 const VALUES: u64 = 1 << 26;
 const GUARDED: u64 = 1 << 27;
+#[cfg(feature = "wire")]
+const GATED: u64 = 1 << 28;
 /// One handle or `TaskRef`. While any exists, the task stays in the tree.
-const REF: u64 = 1 << 28;
+const REF: u64 = 1 << 29;
 
 /// The word at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +116,8 @@ impl Snapshot {
         /// That poll was its parent's.
         pub(super) is_awaited_by_parent: BY_PARENT,
         pub(super) has_extras: EXTRAS,
+        #[cfg(feature = "wire")]
+        pub(super) has_gate: GATED,
         /// It has a deadline of its own.
         pub(super) has_deadline: DEADLINE,
         /// No timer has been set for that deadline yet.
@@ -209,6 +213,11 @@ impl Initial {
 
     pub(super) fn with_extras(self, has_any: bool) -> Self {
         self.with(has_any, EXTRAS)
+    }
+
+    #[cfg(feature = "wire")]
+    pub(super) fn with_gate(self, has_one: bool) -> Self {
+        self.with(has_one, GATED)
     }
 
     fn with(self, condition: bool, flags: u64) -> Self {
@@ -427,10 +436,15 @@ impl StateWord {
         self.set(SETTLED);
     }
 
-    /// These four are called under the task's lock, with what they announce.
+    /// These five are called under the task's lock, with what they announce.
     #[inline]
     pub(super) fn note_extras(&self) -> Snapshot {
         self.ensure(EXTRAS)
+    }
+
+    #[cfg(feature = "wire")]
+    pub(super) fn note_gate(&self) -> Snapshot {
+        self.ensure(GATED)
     }
 
     #[inline]

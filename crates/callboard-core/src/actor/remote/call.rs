@@ -135,12 +135,17 @@ pub struct Sent {
 #[derive(Debug)]
 struct SentSlot {
     proxy: Arc<Mailbox>,
+    own: Occupancy,
+}
+
+#[derive(Debug)]
+struct Occupancy {
     key: Option<usize>,
     /// It still counts as pending, since it may be waiting on the other node.
     is_pending: bool,
 }
 
-impl SentSlot {
+impl Occupancy {
     fn release(&mut self, inner: &mut Inner) {
         Reservations::count_sent(inner, &mut self.is_pending, false);
         if let Some(key) = self.key.take() {
@@ -166,8 +171,8 @@ impl Sent {
     pub(super) fn start(mut inner: Locked<'_>, call: &RawTask) -> Option<Self> {
         let (proxy, key) =
             (Ticket::of_call(call).home().clone(), inner.slots.occupy(Some(0), call.clone()).0);
-        let mut held = SentSlot { proxy, key: Some(key), is_pending: false };
-        Reservations::count_sent(&mut inner, &mut held.is_pending, true);
+        let mut held = SentSlot { proxy, own: Occupancy { key: Some(key), is_pending: false } };
+        Reservations::count_sent(&mut inner, &mut held.own.is_pending, true);
         // Nobody is told: the call is as pending as it was.
         drop(inner);
         let away = Away::start(call)?;
@@ -210,9 +215,9 @@ impl Sent {
     /// Notes that the body runs.
     pub fn begin(&mut self) {
         self.body().begun.store(true, Relaxed);
-        if self.held.is_pending {
+        if self.held.own.is_pending {
             let mut inner = self.held.proxy.lock();
-            Reservations::count_sent(&mut inner, &mut self.held.is_pending, false);
+            Reservations::count_sent(&mut inner, &mut self.held.own.is_pending, false);
             self.held.proxy.unlock(inner);
         }
     }
@@ -273,7 +278,7 @@ impl Sent {
             // Under one lock, so that the proxy never looks idle.
             let proxy = ticket.home();
             let mut inner = proxy.lock();
-            held.release(&mut inner);
+            held.own.release(&mut inner);
             proxy.unlock(turn::requeue(proxy, inner, call, may_have_run));
         }
     }
@@ -281,11 +286,10 @@ impl Sent {
 
 impl Drop for SentSlot {
     fn drop(&mut self) {
-        if self.key.is_some() {
-            let proxy = self.proxy.clone();
-            let mut inner = proxy.lock();
-            self.release(&mut inner);
-            proxy.unlock(inner);
+        if self.own.key.is_some() {
+            let mut inner = self.proxy.lock();
+            self.own.release(&mut inner);
+            self.proxy.unlock(inner);
         }
     }
 }

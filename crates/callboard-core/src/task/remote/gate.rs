@@ -44,7 +44,17 @@ pub trait Gate: Debug + Send + Sync {
 
 #[inline]
 pub(crate) fn gate_of(task: &RawTask) -> Option<Arc<dyn Gate>> {
-    task.if_extras(|extras| extras.gate.clone())?
+    if task.load().has_gate() { task.lock().gate().cloned() } else { None }
+}
+
+/// Puts a task that has yet to be polled behind `gate`.
+#[inline]
+pub(in crate::task) fn set_gate(task: &RawTask, gate: Option<Arc<dyn Gate>>) {
+    if let Some(gate) = gate {
+        let mut links = task.lock();
+        links.set_gate(gate);
+        task.state().note_gate();
+    }
 }
 
 /// Whether the task must not be polled now. One that is only to be dropped may be.
@@ -91,9 +101,7 @@ pub(in crate::task) async fn wait_for_gate(task: &RawTask) {
 /// Puts a task that the running code has spawned behind that code's gate.
 #[inline]
 pub(in crate::task) fn inherit_gate(task: &RawTask) {
-    if let Some(gate) = CurrentTask::with_waiter(gate_of).flatten().and_then(Gate::for_children) {
-        task.with_extras(|extras| extras.gate = Some(gate));
-    }
+    set_gate(task, CurrentTask::with_waiter(gate_of).flatten().and_then(Gate::for_children));
 }
 
 /// Fails the task unless its gate admits it.

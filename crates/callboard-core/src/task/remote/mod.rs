@@ -15,7 +15,7 @@ use std::time::Duration;
 pub use away::Away;
 pub use gate::{Gate, end_shut_out};
 pub(crate) use gate::{gate_of, holds_back};
-pub(super) use gate::{inherit_gate, inherited_deadline, pass_gate, wait_for_gate};
+pub(super) use gate::{inherit_gate, inherited_deadline, pass_gate, set_gate, wait_for_gate};
 pub use guest::{Guest, Progress, take_value};
 pub use serial::{Passport, TaskPort, is_forcible, with_task_port};
 
