@@ -1,10 +1,16 @@
 //! What `tracing-opentelemetry` makes of a request's spans.
 
-use callboard::{TaskHandle, TaskOptions, cancel, context, spawn};
+use std::collections::HashMap;
+
+use callboard::cluster::{Network, NodeOptions};
+use callboard::{ActorOptions, TaskHandle, TaskOptions, cancel, context, spawn};
 use callboard_tests::{Gate, Runner, SECOND, Scheduler, crash, forever, in_own_process};
+use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Status, TracerProvider};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider, SpanData};
 use tracing::Instrument;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::layer::SubscriberExt;
 
 struct Shop;
@@ -20,6 +26,15 @@ impl Shop {
     #[expect(clippy::unused_self, reason = "only its result matters")]
     fn refuse(&self) -> Result<(), &'static str> {
         Err("sold out")
+    }
+}
+
+struct Depot(u32);
+
+#[callboard::actor(remote)]
+impl Depot {
+    fn restock(&mut self) {
+        self.0 += 1;
     }
 }
 
@@ -96,4 +111,34 @@ fn a_call_that_was_cancelled_or_has_failed_has_that_status() {
             }
         },
     );
+}
+
+#[test]
+fn a_trace_goes_on_across_nodes() {
+    in_own_process(concat!(module_path!(), "::a_trace_goes_on_across_nodes"), || {
+        let spans = spans_of(async || {
+            let options = NodeOptions::in_memory(&Network::new(0)).propagates_traces(
+                |span| {
+                    let mut headers = HashMap::new();
+                    TraceContextPropagator::new().inject_context(&span.context(), &mut headers);
+                    headers
+                },
+                |headers| {
+                    let span = tracing::info_span!("received");
+                    span.set_parent(TraceContextPropagator::new().extract(headers)).unwrap();
+                    span
+                },
+            );
+            let host = options.clone().builds(async |()| Ok::<_, String>(Depot(0)));
+            let (_host, node) = (host.join().await.unwrap(), options.join().await.unwrap());
+            let call = node.spawn::<Depot>(&ActorOptions::new(), ()).await.unwrap().restock();
+            call.ended().await;
+            vec![call]
+        });
+        let mut span = named(&spans, "request");
+        for name in ["Depot.restock", "received", "Depot.restock"] {
+            let is_child = |it: &&SpanData| it.parent_span_id == span.span_context.span_id();
+            span = spans.iter().filter(is_child).find(|it| it.name == name).expect(name);
+        }
+    });
 }
