@@ -2,8 +2,8 @@
 //!
 //! Two nodes may both keep their leases, and yet not hear each other. Once a peer has confirmed
 //! nothing for four leases, which is longer than a death takes, it is *unreachable*. All that
-//! waits for it is then given up, and nothing new is queued for it. The link itself is kept, so when
-//! the peer answers again, it gets the cancels of what was given up ahead of any new call.
+//! waits for it is then given up, and no new call or message is queued for it. The link is kept, so
+//! when the peer answers again, it gets the cancels of what was given up ahead of any new call.
 
 use std::collections::BTreeSet;
 

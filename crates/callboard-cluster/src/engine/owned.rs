@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use callboard_core::__private::remote::{AnyActor, Fault, Held, cause, end_shut_out};
 use callboard_core::{ActorState, ExitReason, TaskErrorKind};
+use futures_util::future::join_all;
+use tokio::time::timeout;
 
 use super::{Endpoint, Engine};
 use crate::io::Entry;
@@ -144,12 +146,13 @@ impl Engine {
             actor.kill(reason.clone());
         }
         self.with_owned(Ownership::clear);
-        // Only an actor's end cancels what its start has spawned.
         let release = Release(self.life.clone(), (!spares_tasks).then(|| why.clone()));
-        let system = self.node.system.clone();
+        let (system, patience) = (self.node.system.clone(), self.node.lease);
         self.node.spawn_task(async move {
-            for actor in placed {
-                actor.join().await;
+            // Only an actor's end cancels what its start has spawned. But it may be stuck in a
+            // blocking call, which waits for a task that is held back.
+            if spares_tasks {
+                let _ = timeout(patience, join_all(placed.iter().map(AnyActor::join))).await;
             }
             drop(release);
             end_shut_out(&system);

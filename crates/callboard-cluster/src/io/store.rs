@@ -114,9 +114,14 @@ impl Store {
             Err(why) => why,
         };
         // An earlier try can land until the placeholder has gone.
-        self.delete(placeholder).await;
-        let landed = self.read(slot, None).await.filter(|found| found.payload == payload);
-        landed.map(|found| Some(found.revision)).ok_or_else(|| full(why))
+        loop {
+            self.delete(placeholder).await;
+            match self.read(slot, None).await {
+                Some(found) if found.payload == payload => return Ok(Some(found.revision)),
+                Some(found) if found.revision <= placeholder => sleep(PAUSE).await,
+                _ => return Err(full(why)),
+            }
+        }
     }
 
     /// Writes `value` if the slot has the revision `expected`, and returns the new one. If the store

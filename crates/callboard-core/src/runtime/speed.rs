@@ -33,7 +33,8 @@ impl Speed {
         self.debt.load(Relaxed) == 0
     }
 
-    /// Runs one poll, and learns from how long it takes. `clock` has just been read.
+    /// Runs one poll, and learns from how long it takes. A driver's own time since `clock` was read
+    /// counts too, which at worst has a short method handed off for a while.
     #[inline(always)]
     pub(crate) fn watch<R>(&self, clock: &mut CoarseClock, poll: impl FnOnce() -> R) -> R {
         let start = (!self.is_short()).then(Instant::now);

@@ -2,13 +2,14 @@
 
 use std::future::pending;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 use std::time::Duration;
 
 use callboard::TaskErrorKind::ActorDied;
 use callboard::cluster::{ClusterErrorKind, Faults, Network, Node, NodeOptions};
 use callboard::{ActorOptions, TaskHandle, TaskOptions, spawn_task};
 use callboard_cluster_tests::{Cluster, PATIENCE, SHORT_LEASE, eventually};
+use tokio::sync::SetOnce;
 use tokio::time::{sleep, timeout};
 
 use crate::{assert_says, failure, mortal_cluster};
@@ -88,6 +89,42 @@ fn a_blocking_task_that_waits_for_a_thread_waits_for_the_lease_too() {
         eventually(async || (steps.load(SeqCst) == 1).then_some(())).await;
     };
     runtime.block_on(async { timeout(PATIENCE, scenario).await }).expect("the test hangs");
+}
+
+/// Waits at a gate and then for a detached task, and says whether that ran.
+#[derive(Clone)]
+struct Stuck(Arc<Barrier>, Arc<SetOnce<bool>>);
+
+#[callboard::actor(remote)]
+impl Stuck {
+    #[call(blocking)]
+    fn wait(&self) {
+        self.0.wait();
+        self.0.wait();
+        let task = TaskOptions::new().detached().spawn_blocking(|| ());
+        self.1.set(task.blocking_get().is_ok()).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_blocking_call_that_waits_for_a_task_of_a_lost_life_is_not_stuck() {
+    let (cluster, stuck) =
+        (mortal_cluster(&[]).await, Stuck(Barrier::new(2).into(), Arc::default()));
+    let (own, gate) = (stuck.clone(), stuck.0.clone());
+    let pass = || {
+        tokio::task::spawn_blocking({
+            let gate = gate.clone();
+            move || gate.wait()
+        })
+    };
+    let options = cluster.options().name("a").builds(|()| async { Ok::<_, String>(own) });
+    let host = options.join().await.unwrap();
+    let _call = cluster.node.spawn::<Stuck>(&ActorOptions::new(), ()).await.unwrap().wait();
+    pass().await.unwrap();
+    cluster.network.as_ref().unwrap().crash("a");
+    eventually(async || host.list_nodes().await.err()).await;
+    pass().await.unwrap();
+    assert_eq!(timeout(PATIENCE, stuck.1.wait()).await, Ok(&false));
 }
 
 /// Counts once a task that is none of its own has ended.
