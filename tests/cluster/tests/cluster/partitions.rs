@@ -88,19 +88,18 @@ memory_tests! {
     }
 
     async fn the_first_call_that_is_sent_after_a_partition_is_not_given_up() {
-        let cluster = mortal_cluster(&[]).await;
-        let options = cluster.options().name("a").builds(async |()| Ok::<_, String>(Lock));
-        // The two nodes' beats then differ, and either may be the first to try again.
-        sleep(Duration::from_millis(250)).await;
-        let _host = options.join().await.unwrap();
-        let lock = cluster.node.spawn::<Lock>(&ActorOptions::new(), ()).await.unwrap();
-        for step in 1..10 {
+        // The caller's node tries again first, and a beat of the host's may come before that does.
+        for step in 0..12 {
+            let cluster = mortal_cluster(&[]).await;
+            let options = cluster.options().name("a").builds(async |()| Ok::<_, String>(Lock));
+            let _host = options.join().await.unwrap();
+            let lock = cluster.node.spawn::<Lock>(&ActorOptions::new(), ()).await.unwrap();
             let held = lock.hold();
-            sleep(Duration::from_millis(70) * step).await;
+            sleep(Duration::from_millis(100)).await;
             set_parted_from(&cluster, "a", true);
             lock.pass().await.unwrap_err();
             held.await.unwrap_err();
-            sleep(cluster.lease).await;
+            sleep(cluster.lease + Duration::from_millis(500) * step).await;
             set_parted_from(&cluster, "a", false);
             let sent = async || match lock.rest(cluster.lease).await {
                 Err(error) if !error.started() => None,
