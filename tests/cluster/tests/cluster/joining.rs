@@ -95,6 +95,17 @@ nats_tests! {
         }
     }
 
+    async fn nodes_that_begin_a_cluster_at_once_all_join() {
+        let server = Server::start(&["--jetstream"]).await;
+        for cluster in 0..10 {
+            let options = NodeOptions::new(server.url(), cluster.to_string());
+            let joins = (0..4).map(|_| options.clone().join());
+            for node in futures::future::try_join_all(joins).await.unwrap() {
+                node.leave(std::time::Duration::ZERO).await;
+            }
+        }
+    }
+
     async fn a_spawn_that_the_store_has_no_room_for_says_so() {
         let limited = "accounts { A { jetstream { max_file: 100000 }, users [{user: u, password: p}] } }";
         let server = Server::start_with(&format!("{limited}\nno_auth_user: u")).await;

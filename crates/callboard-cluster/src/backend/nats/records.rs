@@ -46,6 +46,8 @@ impl JetStream {
 
     /// Returns how many replicas the stream has.
     async fn get_or_create(&self, replicas: usize) -> Result<usize, CreateStreamError> {
+        const RACES: [ErrorCode; 2] =
+            [ErrorCode::STREAM_NAME_EXIST, ErrorCode::STREAM_SUBJECT_OVERLAP];
         let config = Config {
             name: self.name.clone(),
             subjects: vec![format!("{}.>", self.prefix)],
@@ -57,8 +59,8 @@ impl JetStream {
         };
         let context = jetstream::new(self.client.clone());
         let stream = match context.get_or_create_stream(config.clone()).await {
-            // Another node has just made it, with other settings.
-            Err(error) if code_of(&error) == Some(ErrorCode::STREAM_NAME_EXIST) => {
+            // Another node has just made it: with other settings, or at the same moment.
+            Err(error) if code_of(&error).is_some_and(|code| RACES.contains(&code)) => {
                 context.get_or_create_stream(config).await
             }
             stream => stream,
