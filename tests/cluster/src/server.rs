@@ -47,9 +47,19 @@ impl Server {
 
     /// With JetStream, and with `settings` as its configuration file.
     pub async fn start_with(settings: &str) -> Self {
+        Self::configure("nats-server", settings).await
+    }
+
+    /// The same in a version of 2.11 or later.
+    pub async fn start_current_with(settings: &str) -> Self {
+        Self::configure("nats-server-current", settings).await
+    }
+
+    async fn configure(program: &'static str, settings: &str) -> Self {
         let file = NamedTempFile::new().unwrap();
         std::fs::write(&file, settings).unwrap();
-        Self::start(&["--jetstream", "--config", file.path().to_str().unwrap()]).await
+        let arguments = ["--jetstream", "--config", file.path().to_str().unwrap()];
+        Self::start_program(program, &arguments).await
     }
 
     /// Servers that share their JetStream, in a version that does so safely.

@@ -162,7 +162,6 @@ impl Store {
             match (self.read(slot, None).await, full) {
                 (Some(found), _) if found.payload == payload => return Ok(Some(found.revision)),
                 (Some(found), _) if found.revision > expected => return Ok(None),
-                // The slot may be empty too, since NATS 2.9 stores a message before it refuses it.
                 (_, Some(why)) => return Err(why),
                 (None, None) if expected != EMPTY => doubts += 1,
                 // A replica that is behind gave the answer, or the slot has been emptied again.

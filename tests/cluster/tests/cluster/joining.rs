@@ -13,6 +13,14 @@ use callboard_cluster_tests::{
 
 use crate::{assert_refused, assert_says, mortal_cluster, program};
 
+const LIMITED: &str = "no_auth_user: u
+    accounts { A { jetstream { max_file: 100000 }, users [{user: u, password: p}] } }";
+
+async fn is_old(server: &Server) -> bool {
+    let version = async_nats::connect(server.url()).await.unwrap().server_info().version;
+    ["2.9.", "2.10."].iter().any(|old| version.starts_with(old))
+}
+
 #[tokio::test]
 async fn invalid_options_are_refused_before_any_connection() {
     let url = format!("nats://127.0.0.1:{}", free_port());
@@ -65,11 +73,20 @@ nats_tests! {
     async fn replicas_are_refused_on_a_server_that_cannot_keep_them_safely() {
         let server = Server::start(&["--jetstream"]).await;
         let options = NodeOptions::new(server.url(), "test").replicas(3);
-        let version = async_nats::connect(server.url()).await.unwrap().server_info().version;
-        if ["2.9.", "2.10."].iter().any(|old| version.starts_with(old)) {
+        if is_old(&server).await {
             assert_refused(options, Unsupported, "upgrade the servers to 2.11").await;
         } else {
             assert_refused(options, NoJetStream, "at most the number").await;
+        }
+    }
+
+    async fn an_account_with_a_limit_is_refused_on_a_server_that_would_lose_records_to_it() {
+        let server = Server::start_with(LIMITED).await;
+        let options = NodeOptions::new(server.url(), "test");
+        if is_old(&server).await {
+            assert_refused(options, Unsupported, "in an account with a storage limit").await;
+        } else {
+            options.join().await.unwrap();
         }
     }
 
@@ -107,8 +124,7 @@ nats_tests! {
     }
 
     async fn a_spawn_that_the_store_has_no_room_for_says_so() {
-        let limited = "accounts { A { jetstream { max_file: 100000 }, users [{user: u, password: p}] } }";
-        let server = Server::start_with(&format!("{limited}\nno_auth_user: u")).await;
+        let server = Server::start_current_with(LIMITED).await;
         let node = NodeOptions::new(server.url(), "test").join().await.unwrap();
         let error = node.spawn::<Board>(&ActorOptions::new(), "x".repeat(200_000)).await.unwrap_err();
         assert_says(error, "the cluster's store is full");

@@ -3,6 +3,7 @@
 //! A revision is a sequence number of the stream. The stream is used directly because only then can
 //! it be read in that order without a consumer, which is blind for seconds after the server restarts.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use async_nats::jetstream::stream::{
 use async_nats::jetstream::{self, Context, ErrorCode};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use serde::Deserialize;
 
 use crate::io::{Attempt, Found, Records, Slot, Written};
 use crate::types::{ClusterError, ClusterErrorKind, Result};
@@ -72,7 +74,7 @@ impl JetStream {
         let server = self.client.server_info();
         let (is_one_of_several, version) = (server.cluster.is_some(), server.version);
         let wanted = self.replicas.unwrap_or(if is_one_of_several { 3 } else { 1 });
-        let is_safe = |replicas| replicas == 1 || swaps_safely_when_replicated(&version);
+        let is_safe = |replicas| replicas == 1 || is_current(&version);
         let found = if is_safe(wanted) {
             match self.get_or_create(wanted).await {
                 // A lone server may have a cluster's name all the same.
@@ -96,6 +98,14 @@ impl JetStream {
             );
             return Err(ClusterError::new(ClusterErrorKind::Unsupported, message));
         }
+        if !is_current(&version) && self.account().await?.has_limit() {
+            let message = format!(
+                "nats-server {version} cannot keep the cluster's records in an account with a \
+                 storage limit, since a write that it refuses for that deletes the record: \
+                 upgrade the server to 2.11 or later, or limit the server in place of the account"
+            );
+            return Err(ClusterError::new(ClusterErrorKind::Unsupported, message));
+        }
         if found < wanted {
             tracing::warn!(
                 "the cluster's stream was made with {found} of the {wanted} replicas that are \
@@ -105,9 +115,37 @@ impl JetStream {
         }
         Ok(())
     }
+
+    /// The client's own type for this has fields that older servers lack.
+    async fn account(&self) -> Result<Account> {
+        jetstream::new(self.client.clone()).request("INFO", b"").await.map_err(|error| {
+            let message = format!("cannot read the account's limits from JetStream ({error})");
+            ClusterError::new(ClusterErrorKind::Unavailable, message).caused_by(error)
+        })
+    }
 }
 
-fn swaps_safely_when_replicated(version: &str) -> bool {
+#[derive(Deserialize)]
+struct Account {
+    limits: Limits,
+    #[serde(default)]
+    tiers: BTreeMap<String, Self>,
+}
+
+#[derive(Deserialize)]
+struct Limits {
+    max_storage: i64,
+}
+
+impl Account {
+    fn has_limit(&self) -> bool {
+        self.limits.max_storage > 0 || self.tiers.values().any(Self::has_limit)
+    }
+}
+
+/// Whether the server keeps a swap atomic among replicas, and checks an account's limit before it
+/// replaces a message.
+fn is_current(version: &str) -> bool {
     let mut numbers = version.split(['.', '-']).map(|number| number.parse::<u32>().ok());
     (numbers.next().flatten(), numbers.next().flatten()) >= (Some(2), Some(11))
 }
@@ -215,6 +253,6 @@ mod tests {
     fn versions_are_compared_as_numbers() {
         let versions = ["2.9.10", "2.10.27", "", "2.11.0-RC.1", "2.15.1", "3.0.0"];
         let expected = [false, false, false, true, true, true];
-        assert_eq!(versions.map(super::swaps_safely_when_replicated), expected);
+        assert_eq!(versions.map(super::is_current), expected);
     }
 }
