@@ -1,6 +1,6 @@
 //! Runs tests so that they fail rather than hang.
 //!
-//! Each test is boxed at once. A copy of `spawn` and `block_on` for each would double the build.
+//! Each test is boxed at once. A copy of `spawn` and `block_on` for each would slow the build.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;

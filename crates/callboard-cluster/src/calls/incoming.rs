@@ -30,6 +30,8 @@ pub(crate) struct Incoming {
     credits: u32,
     /// Why its stream lacks an item. The call fails with this, however it ends.
     fault: Option<Box<Fault>>,
+    /// Its stream is closed, and its method may go on for ever, so the reader is not kept waiting.
+    is_cut_off: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -44,7 +46,7 @@ enum Stage {
 impl Incoming {
     /// Only a stream has `credits`.
     pub(crate) fn new(role: Role, credits: u32) -> Self {
-        Self { role, stage: Stage::Live, credits, fault: None }
+        Self { role, stage: Stage::Live, credits, fault: None, is_cut_off: false }
     }
 
     /// A call whose end its caller knows of already, as after a shortcut.
@@ -71,7 +73,7 @@ impl Incoming {
     /// What is due for a task that has come so far.
     pub(crate) fn poll(&mut self, progress: Progress, has_backlog: bool) -> Option<Command> {
         match (&self.stage, progress) {
-            (Stage::Live, Progress::Live) => {
+            (Stage::Live, Progress::Live) if !self.is_cut_off => {
                 self.may_send_item(false).then_some(Command::SendItems)
             }
             (Stage::Live, _) if has_backlog => Some(Command::Postpone),
@@ -93,7 +95,9 @@ impl Incoming {
         was_cut_short: bool,
     ) -> Response {
         debug_assert!(self.is_live(), "an end is reported once");
-        let failed = self.fault.take().map(|fault| Failed::new(*fault, true)).or(failed);
+        let outcome_unknown = self.is_cut_off;
+        let own = self.fault.take().map(|it| Failed { fault: *it, started: true, outcome_unknown });
+        let failed = own.or(failed);
         let response = match failed.map(|it| Failed { fault: clip_fault(it.fault), ..it }) {
             Some(Failed { started: false, .. }) if was_cut_short && self.is_call() => {
                 Response::Bounced
@@ -134,7 +138,9 @@ impl Incoming {
         if has_stream {
             self.fault.get_or_insert_with(|| Box::new(cancel_for(why).fault));
         }
-        self.role.cancel_on_loss(why)
+        let cancel = self.role.cancel_on_loss(why);
+        self.is_cut_off = has_stream && cancel.is_none();
+        cancel
     }
 
     pub(crate) fn may_offer_shortcut(&self) -> bool {

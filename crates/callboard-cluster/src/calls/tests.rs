@@ -100,5 +100,9 @@ fn an_end_waits_for_room_and_one_that_was_cut_short_leaves_nothing_to_follow() {
 fn a_stream_that_was_closed_for_a_lost_caller_fails_though_its_method_goes_on() {
     let mut call = Incoming::new(Role::Call { outlives: true }, 16);
     assert_eq!(call.lose_caller(&fault(), true), None);
-    assert!(matches!(call.end(None, false, false), Response::Ended { failed: Some(_), .. }));
+    assert_eq!(call.poll(Progress::Live, false), Some(incoming::Command::End));
+    let Response::Ended { failed, lingers } = call.end(None, true, false) else { panic!() };
+    assert!(failed.unwrap().outcome_unknown && lingers);
+    assert_eq!(call.poll(Progress::Live, false), None);
+    assert_eq!(call.poll(Progress::Done, false), Some(incoming::Command::Done));
 }

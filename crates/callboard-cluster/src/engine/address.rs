@@ -7,10 +7,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use callboard_core::__private::remote::{
-    AnyActor, Held, Proxy, Relay, Strike, Wire, options_of, wire,
+    AnyActor, Fault, Held, Proxy, Relay, Strike, Wire, options_of, wire,
 };
 use callboard_core::{ActorId, ActorRef, TaskId, TaskRef};
+use futures_util::future::BoxFuture;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use tokio::sync::Notify;
 
 use super::endpoint::{RemoteActor, type_without_methods};
 use super::owned::LocalActor;
@@ -54,11 +56,19 @@ pub(crate) struct ProxyHandle {
     pub(crate) rung: AtomicBool,
     /// Whether a reference has been sent on from here, and the actor's node has yet to hear that.
     pub(crate) passed_on: AtomicBool,
+    /// Why the engine last gave up waiting for the actor's node, and who wants to hear of that.
+    setback: Mutex<Option<Fault>>,
+    setbacks: Notify,
 }
 
 impl ProxyHandle {
     pub(crate) fn of(wire: &Arc<dyn Wire>) -> &Self {
         (&**wire as &dyn Any).downcast_ref().expect("only a node opens proxies")
+    }
+
+    pub(super) fn note_setback(&self, why: &Fault) {
+        *lock(&self.setback) = Some(why.clone());
+        self.setbacks.notify_waiters();
     }
 
     /// Returns false if the engine is due to look anyway.
@@ -73,6 +83,13 @@ impl Wire for ProxyHandle {
         if self.mark_rung() {
             self.node.tell(Event::Ring(self.key));
         }
+    }
+
+    fn next_setback(&self) -> BoxFuture<'_, Fault> {
+        Box::pin(async {
+            self.setbacks.notified().await;
+            lock(&self.setback).clone().expect("it is noted first")
+        })
     }
 }
 
@@ -111,6 +128,8 @@ impl Shared {
             // The engine looks at a new proxy anyway.
             rung: AtomicBool::new(true),
             passed_on: AtomicBool::new(false),
+            setback: Mutex::default(),
+            setbacks: Notify::new(),
         });
         let (proxy, _held) = Proxy::open::<A>(&self.system, &profile, handle.clone());
         let actor = proxy.actor();

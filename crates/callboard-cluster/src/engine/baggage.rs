@@ -46,7 +46,10 @@ impl Propagation {
         self.traces = Some((inject, extract));
     }
 
-    pub(super) fn pack(&self, call: &Away) -> Result<Baggage, String> {
+    pub(super) fn pack(&self, call: &Away) -> Result<Option<Box<Baggage>>, String> {
+        if self.values.is_empty() && self.traces.is_none() {
+            return Ok(None);
+        }
         let mut baggage = Baggage::default();
         for (name, carried) in &self.values {
             let value = (carried.write)(call).map_err(|why| format!("{name:?}: {why}"))?;
@@ -62,25 +65,25 @@ impl Propagation {
         if values.chain(trace).sum::<usize>() > MAX_BAGGAGE {
             return Err(format!("the limit is {} KiB", MAX_BAGGAGE >> 10));
         }
-        Ok(baggage)
+        let is_empty = baggage.values.is_empty() && baggage.trace.is_empty();
+        Ok((!is_empty).then(|| Box::new(baggage)))
     }
 
     /// Adds to `options` the values that this node knows. The call belongs in the span.
     pub(super) fn unpack(
         &self,
         Baggage { values, trace }: Baggage,
-        mut options: TaskOptions,
-    ) -> Result<(TaskOptions, Span), String> {
+        options: &mut TaskOptions,
+    ) -> Result<Span, String> {
         for (name, value) in values {
             if let Some(carried) = self.values.get(&name) {
-                options =
-                    (carried.read)(options, &value).map_err(|why| format!("{name:?}: {why}"))?;
+                let read = (carried.read)(std::mem::take(options), &value);
+                *options = read.map_err(|why| format!("{name:?}: {why}"))?;
             }
         }
-        let span = match self.traces.as_ref().filter(|_| !trace.is_empty()) {
-            Some((_, extract)) => contain(|| extract(&trace.into_iter().collect()))?,
-            None => Span::none(),
-        };
-        Ok((options, span))
+        match self.traces.as_ref().filter(|_| !trace.is_empty()) {
+            Some((_, extract)) => contain(|| extract(&trace.into_iter().collect())),
+            None => Ok(Span::none()),
+        }
     }
 }

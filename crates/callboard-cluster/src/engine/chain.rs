@@ -75,6 +75,6 @@ impl Engine {
         };
         self.withdraw_shortcut(served.state.shortcut());
         self.links.respond(head, id, Response::Transferred);
-        self.follow_for((head, id), served.guest.task().clone(), Incoming::ended(outlives));
+        self.follow_for((head, id), served.guest.task(), Incoming::ended(outlives));
     }
 }

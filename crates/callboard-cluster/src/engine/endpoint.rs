@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use callboard_core::__private::Method;
 use callboard_core::__private::remote::{
-    self, AnyActor, Fault, Parcel, Sent, Wire, contain, relayed_stream, stream_parts, take_value,
+    self, AnyActor, Fault, Guest, Parcel, Sent, Wire, contain, relayed_stream, stream_parts,
 };
-use callboard_core::{Actor, ActorRef, TaskHandle, TaskOptions, TaskRef, TaskStream};
+use callboard_core::{Actor, ActorRef, TaskHandle, TaskOptions, TaskStream};
 
 use super::Shared;
 use super::address::ProxyHandle;
@@ -126,6 +126,13 @@ pub struct Endpoint {
     pub serve: fn(Inbound<'_>) -> Result<Accepted, String>,
 }
 
+impl Endpoint {
+    /// Whether `method` is its name [without the type](without_type). This searches for no dot.
+    pub(super) fn is_for(&self, method: &str) -> bool {
+        self.name.strip_suffix(method).is_some_and(|rest| rest.ends_with('.'))
+    }
+}
+
 /// The endpoints of a block other than an actor's primary one, which cannot see it.
 #[derive(Debug)]
 pub struct Further {
@@ -155,28 +162,26 @@ pub struct Inbound<'a> {
 }
 
 /// Encodes the value of a call that has ended, if it has one.
-pub(super) type EncodeResult =
-    Box<dyn FnOnce(&Arc<Shared>) -> Option<Result<Encoded, String>> + Send>;
+pub(super) type EncodeResult = fn(&Arc<Shared>, &mut Guest) -> Option<Result<Encoded, String>>;
 
 /// A call that has been submitted.
 pub struct Accepted {
-    pub(super) task: TaskRef,
+    pub(super) guest: Guest,
     pub(super) encode_result: EncodeResult,
     pub(super) items: Option<Box<dyn Source>>,
 }
 
 impl Accepted {
     fn new<R: Returned<How>, How>(handle: TaskHandle<R>, items: Option<Box<dyn Source>>) -> Self {
-        let task = handle.task_ref();
-        let encode_result =
-            move |node: &Arc<Shared>| Some(node.encode_returned(take_value(handle)?));
-        Self { task, encode_result: Box::new(encode_result), items }
+        let encode_result: EncodeResult =
+            |node, guest| Some(node.encode_returned::<R, How>(guest.take_value()?));
+        Self { guest: Guest::own(handle), encode_result, items }
     }
 }
 
 impl fmt::Debug for Accepted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Accepted").field(&self.task).finish()
+        f.debug_tuple("Accepted").field(&self.guest).finish()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::sync::{Arc, Mutex};
-use std::task::{Wake, Waker};
+use std::task::{Poll, Wake, Waker, ready};
 
 use callboard_core::__private::remote::{Fault, Gate};
 use callboard_core::{TaskErrorKind, TaskId};
@@ -79,32 +79,64 @@ impl Attempts {
     }
 }
 
+/// A life whose calls this one serves, as the gates of all those calls see it.
+#[derive(Debug)]
+pub(super) struct Caller {
+    pub(super) context: LifeContext,
+    pub(super) life: LifeId,
+    /// Closed while its results could not be sent.
+    pub(super) room: Latch,
+}
+
 /// The gate of one guest. As a waker, it tells the engine of the guest's progress.
 #[derive(Debug)]
 pub(super) struct GuestGate {
-    pub(super) context: LifeContext,
-    pub(super) caller: LifeId,
+    pub(super) caller: Arc<Caller>,
     pub(super) id: TaskId,
     /// Whether the cluster has placed its actor, which must then pause with the lease.
     pub(super) is_placed: bool,
     pub(super) outlives: bool,
     pub(super) inherited: Option<Instant>,
     pub(super) earlier_retries: u32,
-    pub(super) room: Option<Arc<Latch>>,
     pub(super) attempts: Attempts,
 }
 
 impl GuestGate {
+    /// For a task that is only reported on.
+    pub(super) fn plain(caller: Arc<Caller>, id: TaskId) -> Self {
+        let (is_placed, inherited, earlier_retries, attempts) = Default::default();
+        Self { caller, id, is_placed, outlives: true, inherited, earlier_retries, attempts }
+    }
+
+    /// Its caller, and the id that the task has there.
+    pub(super) fn key(&self) -> (LifeId, TaskId) {
+        (self.caller.life, self.id)
+    }
+
     fn is_counted(&self, waker: &Waker) -> bool {
         self.attempts.may_begin() || {
             self.attempts.waker.register(waker);
             if self.attempts.change(Attempts::SPENT, Attempts::ASKED) {
-                let (caller, id) = (self.caller, self.id);
-                self.context
-                    .run(move |engine| engine.links.respond(caller, id, Response::Retrying));
+                let ((caller, id), context) = (self.key(), &self.caller.context);
+                context.run(move |engine| engine.links.respond(caller, id, Response::Retrying));
             }
             self.attempts.may_begin()
         }
+    }
+
+    /// The last word before the body runs.
+    fn admit(&self) -> Result<(), Fault> {
+        let LifeContext { node, life } = &self.caller.context;
+        if life.has_ended() {
+            return Err(lost_lease(node));
+        }
+        // The engine cancels such calls one by one, and none may start in between.
+        if !self.outlives && life.standing(self.caller.life) == Standing::Dead {
+            return Err(Fault::new(TaskErrorKind::Cancelled, "its caller's node died"));
+        }
+        self.attempts.change(Attempts::COUNTED, Attempts::SPENT);
+        lock(&node.begun).push(self.key());
+        Ok(())
     }
 }
 
@@ -114,37 +146,27 @@ impl Wake for GuestGate {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.context.node.tell(Event::Progress(self.caller, self.id));
+        self.note_end();
     }
 }
 
 impl Gate for GuestGate {
-    fn is_open(&self, has_begun: bool, waker: &Waker) -> bool {
-        let may_begin =
-            || self.room.as_ref().is_none_or(|room| room.is_open(waker)) && self.is_counted(waker);
-        (has_begun || may_begin()) && (!self.is_placed || self.context.life.is_open(true, waker))
-    }
-
-    fn closed_for_good(&self) -> Option<Fault> {
-        self.context.life.closed_for_good().filter(|_| self.is_placed)
+    fn poll_pass(&self, has_begun: bool, waker: &Waker) -> Poll<Result<(), Fault>> {
+        if !(has_begun || self.caller.room.is_open(waker) && self.is_counted(waker)) {
+            return Poll::Pending;
+        }
+        if self.is_placed {
+            ready!(self.caller.context.life.poll_pass(has_begun, waker))?;
+        }
+        Poll::Ready(if has_begun { Ok(()) } else { self.admit() })
     }
 
     fn for_children(self: Arc<Self>) -> Option<Arc<dyn Gate>> {
-        self.is_placed.then(|| self.context.life.clone() as _)
+        self.is_placed.then(|| self.caller.context.life.clone() as _)
     }
 
-    fn admit(&self) -> Result<(), Fault> {
-        let LifeContext { node, life } = &self.context;
-        if life.has_ended() {
-            return Err(lost_lease(node));
-        }
-        // The engine cancels such calls one by one, and none may start in between.
-        if !self.outlives && life.standing(self.caller) == Standing::Dead {
-            return Err(Fault::new(TaskErrorKind::Cancelled, "its caller's node died"));
-        }
-        self.attempts.change(Attempts::COUNTED, Attempts::SPENT);
-        lock(&node.begun).push((self.caller, self.id));
-        Ok(())
+    fn note_end(&self) {
+        self.caller.context.node.tell(Event::Progress(self.caller.life, self.id));
     }
 
     fn inherited_deadline(&self) -> Option<Instant> {

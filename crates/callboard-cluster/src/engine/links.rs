@@ -7,13 +7,13 @@ use bytes::{Bytes, BytesMut};
 use callboard_core::__private::remote::{Fault, fresh_id};
 use callboard_core::{TaskErrorKind, TaskId};
 
-use super::gate::Latch;
-use super::{OUTAGE, Shared};
-use crate::io::Channel;
+use super::gate::{Caller, Latch};
+use super::{LifeContext, OUTAGE, Shared};
+use crate::io::{Channel, Outlet};
 use crate::link::{Arrival, Link};
 use crate::membership::{Life, Standing};
 use crate::types::LifeId;
-use crate::wire::{Frame, Packet, Request, Response};
+use crate::wire::{Frame, Member, Packet, Request, Response};
 
 /// While more bytes than this wait for a peer, none of its calls starts or is answered.
 const BACKLOG: usize = 16 << 20;
@@ -44,10 +44,8 @@ pub(super) struct Links {
 struct Peer {
     link: Link,
     /// Its name and inbox, once the roster has them.
-    known: Option<(String, Channel)>,
-    /// Closed while its link has a backlog, unless it is unreachable. Its calls would then hold up
-    /// their actors for good.
-    room: Arc<Latch>,
+    known: Option<(String, Outlet)>,
+    as_caller: Arc<Caller>,
     /// The tick in which its last packet came.
     heard: u64,
     /// Whether the last message of a topic was not queued for it.
@@ -59,14 +57,16 @@ impl Peer {
         self.link.stalled() > OUTAGE
     }
 
+    /// Its calls wait while its link has a backlog, unless it is unreachable. They would then hold up
+    /// their actors for good.
     fn update_room(&self) {
-        self.room.set_open(self.link.unconfirmed() <= BACKLOG || self.is_unreachable());
+        self.as_caller.room.set_open(self.link.unconfirmed() <= BACKLOG || self.is_unreachable());
     }
 }
 
 impl Drop for Peer {
     fn drop(&mut self) {
-        self.room.set_open(true);
+        self.as_caller.room.set_open(true);
     }
 }
 
@@ -141,10 +141,9 @@ impl Links {
                 Standing::Dead => self.dead.push(life),
                 Standing::Unread => self.life.refresh_soon(),
             }
-            let member = roster.members.get(&life);
-            let known = member.map(|it| (it.name.clone(), Channel::Inbox(it.inbox)));
-            let (link, room) = Default::default();
-            Peer { link, known, room, heard: 0, misses_messages: false }
+            let known = roster.members.get(&life).map(|member| reach(&self.node, member));
+            let as_caller = new_caller(&self.node, &self.life, life);
+            Peer { link: Link::default(), known, as_caller, heard: 0, misses_messages: false }
         })
     }
 
@@ -185,8 +184,8 @@ impl Links {
         None
     }
 
-    pub(super) fn next_frame(&mut self, from: LifeId, max: usize) -> Option<Arrival> {
-        self.peers.get_mut(&from)?.link.next_frame(max)
+    pub(super) fn next_arrival(&mut self, from: LifeId, max: usize) -> Option<Arrival> {
+        self.peers.get_mut(&from)?.link.next_arrival(max)
     }
 
     /// Whether it has work for another turn, even if nothing arrives.
@@ -203,8 +202,7 @@ impl Links {
         let roster = self.life.roster();
         for (life, peer) in &mut self.peers {
             if let Some(member) = roster.members.get(life) {
-                let known = || (member.name.clone(), Channel::Inbox(member.inbox));
-                peer.known.get_or_insert_with(known);
+                peer.known.get_or_insert_with(|| reach(&self.node, member));
             } else if roster.standing(*life) == Standing::Dead {
                 self.dead.push(*life);
             }
@@ -225,8 +223,9 @@ impl Links {
 
     /// Publishes all that the links have ready.
     pub(super) fn flush(&mut self) {
+        let has_news = |life| self.peers.get(life).is_some_and(|peer| peer.link.has_news());
         // The process may have been frozen since the turn began.
-        if self.active.is_empty() || !self.life.is_held() {
+        if !self.active.iter().any(has_news) || !self.life.is_held() {
             return;
         }
         let room = self.node.transport.max_payload().saturating_sub(Packet::HEADER);
@@ -234,16 +233,15 @@ impl Links {
             let Some(Peer { link, known, .. }) = self.peers.get_mut(&to) else { return false };
             let Some((_, inbox)) = known else { return true };
             while let Some(segment) = link.next_segment(room) {
-                let packet = Packet { from: self.life.id, to, segment };
-                self.node.transport.publish(*inbox, packet.encode());
+                inbox(Packet { from: self.life.id, to, segment }.encode());
             }
             !link.is_at_rest()
         });
     }
 
-    /// What holds back the calls of `life` while their results could not be sent.
-    pub(super) fn room(&self, life: LifeId) -> Option<Arc<Latch>> {
-        Some(self.peers.get(&life)?.room.clone())
+    pub(super) fn caller(&self, life: LifeId) -> Arc<Caller> {
+        let known = self.peers.get(&life).map(|peer| peer.as_caller.clone());
+        known.unwrap_or_else(|| new_caller(&self.node, &self.life, life))
     }
 
     pub(super) fn has_backlog(&self, life: LifeId) -> bool {
@@ -325,4 +323,13 @@ impl Links {
     pub(super) fn is_flushed(&self) -> bool {
         self.loopback.is_empty() && self.peers.values().all(|peer| peer.link.is_flushed())
     }
+}
+
+fn new_caller(node: &Arc<Shared>, own: &Arc<Life>, life: LifeId) -> Arc<Caller> {
+    let context = LifeContext { node: node.clone(), life: own.clone() };
+    Arc::new(Caller { context, life, room: Latch::default() })
+}
+
+fn reach(node: &Shared, member: &Member) -> (String, Outlet) {
+    (member.name.clone(), node.transport.outlet(Channel::Inbox(member.inbox)))
 }

@@ -47,13 +47,13 @@ impl Engine {
         }
         for routed in self.routes.values() {
             if silent(routed.route.home()) && (self.paused || routed.route.depends_on_home()) {
-                routed.proxy.fail_waiting(why);
+                routed.fail_waiting(why);
             }
         }
     }
 
     /// Lets a beat pass for the links, and gives up on the peers that have been silent for too long.
-    pub(super) fn review_peers(&mut self) {
+    pub(super) fn review_peers(&mut self, ends_lease: bool) {
         for life in self.links.beat() {
             let why = self.links.cannot_reach(life);
             self.give_up_waiting(|silent| silent == life, &why);
@@ -61,15 +61,17 @@ impl Engine {
             self.with_hubs(|hubs| hubs.expel_all(life, why.detail.as_deref().unwrap_or_default()));
         }
         // Only a peer that has something to confirm can be found silent.
-        for life in self.needed_peers() {
+        for life in self.needed_peers(ends_lease) {
             self.links.ping(life);
         }
     }
 
-    /// The lives that this node waits for, or works for.
-    fn needed_peers(&self) -> BTreeSet<LifeId> {
+    /// The lives that this node waits for, or works for. A watch lasts for as long as any reference,
+    /// so it counts only when a beat `ends_lease`.
+    fn needed_peers(&self, ends_lease: bool) -> BTreeSet<LifeId> {
         let tasks = self.awaited.values().map(|it| &it.state).filter(|state| state.is_live());
-        let asked = self.asked.values().filter(|asked| !matches!(asked.wait, Wait::Watch(_)));
+        let asked =
+            self.asked.values().filter(|it| ends_lease || !matches!(it.wait, Wait::Watch(_)));
         let routes = self.routes.values().filter(|routed| !routed.proxy.is_idle());
         let served = self.served.iter().filter(|(_, served)| served.state.is_live());
         tasks

@@ -26,6 +26,7 @@ mod placement;
 mod portable;
 mod requests;
 mod routes;
+mod run;
 mod serving;
 mod shared;
 mod streams;
@@ -38,12 +39,9 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
-use callboard_core::__private::remote::{Fault, Strike};
+use callboard_core::__private::remote::{Fault, Strike, set_task_port};
 use callboard_core::{TaskErrorKind, TaskId, TaskRef};
-use futures_util::stream::BoxStream;
-use futures_util::{FutureExt, StreamExt};
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Interval, MissedTickBehavior, interval};
+use tokio::sync::oneshot;
 
 pub(crate) use self::address::ProxyHandle;
 use self::address::Registry;
@@ -72,8 +70,6 @@ use crate::wire::{About, Frame, Garbled, MAX_FRAME};
 
 /// The links' unit of time. It is also how late a caller may learn that its call has started.
 const TICK: Duration = Duration::from_millis(20);
-/// How many packets one turn reads before it answers.
-const BATCH: usize = 64;
 /// For how many beats calls wait while this node has no lease, or cannot reach theirs.
 const OUTAGE: u32 = 4 * BEATS;
 
@@ -98,8 +94,7 @@ pub(crate) struct Engine {
     has_ended: bool,
     /// Whether the lease is not held. Nothing is then sent or received.
     paused: bool,
-    /// How many beats have passed with a lease, and how many since without one.
-    beats: u64,
+    /// How many beats have passed since it had a lease.
     beats_paused: u32,
     rng: fastrand::Rng,
     links: Links,
@@ -131,6 +126,7 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn new(node: Arc<Shared>) -> Self {
+        set_task_port(&values::Tasks);
         let life = node.life();
         let this = Self {
             links: Links::new(node.clone(), life.clone()),
@@ -141,7 +137,6 @@ impl Engine {
             life,
             has_ended: false,
             paused: false,
-            beats: 0,
             beats_paused: 0,
             struck: Vec::new(),
             unsent: BTreeMap::new(),
@@ -161,38 +156,6 @@ impl Engine {
         };
         this.start_tasks();
         this
-    }
-
-    /// Returns if the connection has closed for good.
-    pub(crate) async fn run(
-        &mut self,
-        events: &mut mpsc::UnboundedReceiver<Event>,
-        inbox: &mut BoxStream<'static, Bytes>,
-    ) {
-        let (mut ticks, mut beats) = (every(TICK), every(self.node.beat()));
-        let mut packets = Vec::new();
-        loop {
-            let mut event = None;
-            tokio::select! {
-                biased;
-                _ = beats.tick() => self.beat(),
-                _ = ticks.tick(), if self.needs_ticks() => self.tick(),
-                next = events.recv() => event = next,
-                packet = inbox.next() => match packet {
-                    Some(packet) => packets.push(packet),
-                    None => return,
-                },
-                () = tokio::task::coop::consume_budget(), if !self.paused && self.links.has_more() => {}
-            }
-            while packets.len() < BATCH
-                && let Some(Some(packet)) = inbox.next().now_or_never()
-            {
-                packets.push(packet);
-            }
-            let waiting = events.len();
-            let queued = std::iter::from_fn(|| events.try_recv().ok()).take(waiting);
-            self.turn(event.into_iter().chain(queued), &mut packets);
-        }
     }
 
     fn needs_ticks(&self) -> bool {
@@ -254,9 +217,11 @@ impl Engine {
             self.note_recovery(from);
         }
         self.report_unsent(from);
-        while let Some(arrival) = self.links.next_frame(from, MAX_FRAME) {
+        while let Some(arrival) = self.links.next_arrival(from, MAX_FRAME) {
             match &arrival {
-                Arrival::Whole(frame) => self.dispatch(from, Frame::read(frame)),
+                Arrival::Whole(frames) => {
+                    frames.iter().for_each(|frame| self.dispatch(from, Frame::read(frame)));
+                }
                 Arrival::Stub(stub) => self.dispatch(from, Err(Garbled::too_large(stub))),
             }
         }
@@ -321,14 +286,15 @@ impl Engine {
             }
             return;
         }
-        self.beats += 1;
-        self.review_peers();
-        self.offered.retain(|_, (_, until)| *until > self.beats);
         let roster = self.life.roster();
         self.with_owned(|owned| owned.beat(&roster));
+        let beats = self.owned.beats();
+        let ends_lease = beats.is_multiple_of(BEATS.into());
+        self.review_peers(ends_lease);
+        self.offered.retain(|_, (_, until)| *until > beats);
         self.keep_references();
         self.beat_routes();
-        if self.beats.is_multiple_of(BEATS.into()) {
+        if ends_lease {
             self.topics.prune();
         }
         // Resources that the program's own actors give back are never announced.
@@ -391,11 +357,6 @@ impl Engine {
         self.taking = 0;
         self.hubs = Hubs::default();
         self.placer = new_placer(&self.node);
-    }
-
-    /// The first beat that is a whole lease from now.
-    fn grace(&self) -> u64 {
-        self.beats + u64::from(BEATS) + 1
     }
 
     fn context(&self) -> LifeContext {
@@ -467,10 +428,4 @@ pub(crate) fn lost_lease(node: &Shared) -> Fault {
 
 fn ticks_in(time: Duration) -> u64 {
     (time.as_millis() / TICK.as_millis()).try_into().unwrap_or(u64::MAX)
-}
-
-fn every(period: Duration) -> Interval {
-    let mut interval = interval(period);
-    interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    interval
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use callboard_core::__private::remote::{AnyActor, Fault, Held, cause, end_shut_out};
+use callboard_core::__private::remote::{AnyActor, Fault, Held, cause, end_refused_tasks};
 use callboard_core::{ActorState, ExitReason, TaskErrorKind};
 use futures_util::future::join_all;
 use tokio::time::timeout;
@@ -155,7 +155,7 @@ impl Engine {
                 let _ = timeout(patience, join_all(placed.iter().map(AnyActor::join))).await;
             }
             drop(release);
-            end_shut_out(&system);
+            end_refused_tasks(&system);
         });
     }
 }

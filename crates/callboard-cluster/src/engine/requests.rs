@@ -18,7 +18,7 @@ impl Engine {
                 let Some(local) = self.owned.callee(actor, from, watch) else {
                     return self.links.respond(from, id, Response::Bounced);
                 };
-                match self.submit(call, local, method, terms, baggage, value) {
+                match self.submit(call, local, method, terms.unwrap_or_default(), baggage, value) {
                     Ok(served) => self.receive_guest(served),
                     Err(why) => self.links.respond(from, id, Response::Refused(clip(why))),
                 }

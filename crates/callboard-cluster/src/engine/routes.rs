@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use callboard_core::__private::remote::{Failed, Fault, Proxy, Sent, Wire, Wish, cause, fresh_id};
+use callboard_core::__private::remote::{
+    Failed, Fault, Proxy, Sent, Terms, Wire, Wish, cause, fresh_id,
+};
 use callboard_core::{ActorState, ExitReason, TaskErrorKind};
 
 use super::address::ProxyHandle;
@@ -25,6 +27,12 @@ pub(super) struct Routed {
 impl Routed {
     pub(super) fn is_idle(&self) -> bool {
         self.proxy.is_idle() && (self.wants().order.is_none() || self.route.has_ended())
+    }
+
+    /// Fails the calls that have not been sent, and whoever waits for the actor to be ready.
+    pub(super) fn fail_waiting(&self, why: &Fault) {
+        self.proxy.fail_waiting(why);
+        self.handle.note_setback(why);
     }
 
     pub(super) fn may_repeat_order(&self) -> bool {
@@ -64,7 +72,7 @@ impl Engine {
 
     /// Does whatever the proxy needs now.
     pub(super) fn update_route(&mut self, key: Key) {
-        let Some(Routed { proxy, handle, route }) = self.routes.get(&key) else { return };
+        let Some(routed @ Routed { proxy, handle, route }) = self.routes.get(&key) else { return };
         handle.rung.store(false, SeqCst);
         if route.has_ended() {
             self.poll_route(key);
@@ -73,7 +81,7 @@ impl Engine {
         } else if self.paused {
             // What has not been sent is known not to have run.
         } else if route.depends_on_home() && self.links.is_unreachable(route.home()) {
-            proxy.fail_waiting(&self.links.cannot_reach(route.home()));
+            routed.fail_waiting(&self.links.cannot_reach(route.home()));
         } else {
             // A restart goes ahead of the calls that wait, and a stop behind them.
             self.poll_route(key);
@@ -94,7 +102,7 @@ impl Engine {
     }
 
     fn act_for_route(&mut self, key: Key, command: Command) {
-        let Routed { proxy, handle, route } = &self.routes[&key];
+        let routed @ Routed { handle, route, .. } = &self.routes[&key];
         let home = route.home();
         match command {
             Command::Watch(id, interest) => {
@@ -123,7 +131,7 @@ impl Engine {
             Command::Close(Some(why)) => self.close_proxy(key, ExitReason::Crashed(cause(why))),
             Command::FailWaiting => {
                 let why = format!("node {:?} cannot reach the actor", self.node.name);
-                proxy.fail_waiting(&Fault::new(TaskErrorKind::ActorDied, why));
+                routed.fail_waiting(&Fault::new(TaskErrorKind::ActorDied, why));
             }
             Command::Forget => {
                 let listed = lock(&self.node.registry).proxies.remove(&key);
@@ -134,7 +142,7 @@ impl Engine {
 
     /// Sends the calls that may go, in the order that they were made. Returns whether there were any.
     fn send_calls(&mut self, key: Key) -> bool {
-        let (grace, mut has_taken) = (self.grace(), false);
+        let (grace, mut has_taken) = (self.owned.grace(), false);
         let Some(Routed { proxy, route, .. }) = self.routes.get_mut(&key) else { return false };
         let Some(watch) = route.open_watch() else { return false };
         while let Some(sent) = proxy.next(|lane| route.has_room(lane)) {
@@ -147,9 +155,10 @@ impl Engine {
                     continue;
                 }
             };
-            let (arguments, mut terms) = (&Outbound::of(&sent).arguments, sent.terms());
+            let (arguments, (method, mut terms)) = (&Outbound::of(&sent).arguments, sent.terms());
             terms.name = terms.name.map(clip);
-            let (id, method, outlives) = (sent.id(), sent.method(), terms.outlives);
+            let (id, outlives) = (sent.id(), terms.outlives);
+            let terms = Some(terms).filter(|terms| *terms != Terms::default());
             let weight = route.note_sent(method.lane, arguments.bytes.len());
             let method = without_type(method.name);
             let request = Request::Call { actor: key, watch, method, terms, baggage };

@@ -6,10 +6,11 @@ use std::task::Waker;
 use callboard_core::__private::remote::{Failed, Fault, Guest, Progress, Terms};
 use callboard_core::{TaskId, TaskRef};
 use tokio::time::Instant;
+use tracing::Span;
 
 use super::Engine;
 use super::endpoint::{Accepted, EncodeResult, Inbound};
-use super::gate::{Attempts, GuestGate};
+use super::gate::GuestGate;
 use super::owned::LocalActor;
 use super::streams::{CREDITS, Source};
 use super::values::Encoded;
@@ -22,8 +23,8 @@ pub(super) struct Served {
     pub(super) state: Incoming,
     pub(super) guest: Guest,
     pub(super) gate: Arc<GuestGate>,
-    /// A call has these until it has ended.
-    encode_result: Option<EncodeResult>,
+    encode_result: EncodeResult,
+    /// A stream has them until it has ended.
     items: Option<Box<dyn Source>>,
     /// Higher for a later call, which a task's id need not be.
     arrival: u64,
@@ -52,12 +53,11 @@ impl Engine {
         local: &LocalActor,
         method: &str,
         terms: Terms,
-        baggage: Baggage,
+        baggage: Option<Box<Baggage>>,
         arguments: &[u8],
     ) -> Result<Served, String> {
         let node = &self.node.name;
-        let is_named = |name: &str| name.strip_suffix(method).is_some_and(|it| it.ends_with('.'));
-        let Some(endpoint) = local.endpoints.iter().find(|it| is_named(it.name)) else {
+        let Some(endpoint) = local.endpoints.iter().find(|it| it.is_for(method)) else {
             let method = format!("{}.{method}", local.address.type_name);
             return Err(format!(
                 "node {node:?} knows no method {method:?}: it may run another version"
@@ -69,33 +69,17 @@ impl Engine {
             outlives,
             inherited: terms.inherited.and_then(|left| Instant::now().checked_add(left)),
             earlier_retries: terms.retries,
-            room: self.links.room(caller),
-            ..self.plain_gate(caller, id)
+            ..GuestGate::plain(self.links.caller(caller), id)
         });
-        let (options, span) =
-            (self.node.propagation.unpack(baggage, terms.into_options(gate.clone())))
-                .map_err(|why| format!("node {node:?} cannot read its context: {why}"))?;
+        let mut options = terms.into_options(gate.clone());
+        let span = baggage.map(|it| self.node.propagation.unpack(*it, &mut options)).transpose();
+        let span = span.map_err(|why| format!("node {node:?} cannot read its context: {why}"))?;
+        let _entered = span.as_ref().map(Span::enter);
         let inbound = Inbound { node: &self.node, actor: &local.actor, options, arguments };
-        let Accepted { task, encode_result, items } =
-            span.in_scope(|| (endpoint.serve)(inbound))
-                .map_err(|why| format!("node {node:?} cannot read its arguments: {why}"))?;
+        let Accepted { guest, encode_result, items } = (endpoint.serve)(inbound)
+            .map_err(|why| format!("node {node:?} cannot read its arguments: {why}"))?;
         let state = Incoming::new(Role::Call { outlives }, items.as_ref().map_or(0, |_| CREDITS));
-        let (guest, encode_result) = (Guest::own(task, gate.clone().into()), Some(encode_result));
         Ok(Served { state, guest, gate, encode_result, items, arrival: self.arrivals })
-    }
-
-    fn plain_gate(&self, caller: LifeId, id: TaskId) -> GuestGate {
-        GuestGate {
-            context: self.context(),
-            caller,
-            id,
-            is_placed: false,
-            outlives: true,
-            inherited: None,
-            earlier_retries: 0,
-            room: None,
-            attempts: Attempts::default(),
-        }
     }
 
     /// Reports to `caller` on a task that was there before.
@@ -105,44 +89,44 @@ impl Engine {
         task: TaskRef,
         state: Incoming,
     ) {
-        let gate = Arc::new(self.plain_gate(caller, id));
-        let (guest, arrival) = (Guest::follow(task, &gate.clone().into()), self.arrivals);
-        self.receive_guest(Served {
-            state,
-            guest,
-            gate,
-            encode_result: None,
-            items: None,
-            arrival,
-        });
+        let gate = Arc::new(GuestGate::plain(self.links.caller(caller), id));
+        let (mut guest, arrival) = (Guest::follow(task), self.arrivals);
+        guest.watch(&gate.clone().into());
+        let encode_result = |_: &Arc<_>, _: &mut _| None;
+        self.receive_guest(Served { state, guest, gate, encode_result, items: None, arrival });
+        self.progress(caller, id);
     }
 
-    pub(super) fn receive_guest(&mut self, mut served: Served) {
-        let (caller, id) = (served.gate.caller, served.gate.id);
-        let is_due = served.items.is_some() || served.guest.progress() != Progress::Live;
+    pub(super) fn receive_guest(&mut self, served: Served) {
+        let ((caller, id), is_stream) = (served.gate.key(), served.items.is_some());
         self.arrivals += 1;
         let earlier = self.served.insert((caller, id), served);
         debug_assert!(earlier.is_none(), "a link delivers each request once");
-        if is_due {
+        if is_stream {
             self.progress(caller, id);
         }
     }
 
     /// Lets other nodes follow `tasks`, if they ask within a lease.
     pub(crate) fn offer(&mut self, tasks: &[TaskRef]) {
-        let until = self.grace();
-        self.offered.extend(tasks.iter().map(|task| (task.id(), (task.clone(), until))));
+        for task in tasks {
+            self.offered.insert(task.id(), (task.clone(), self.owned.grace()));
+        }
     }
 
     /// Reports how far a guest has come, if that is news.
     pub(super) fn progress(&mut self, caller: LifeId, id: TaskId) {
         let Some(mut served) = self.served.remove(&(caller, id)) else { return };
+        // A call's gate tells only of its own end.
+        if served.guest.progress() == Progress::Lingering {
+            served.guest.watch(&served.gate.clone().into());
+        }
         let progress = served.guest.progress();
         match served.state.poll(progress, self.links.has_backlog(caller)) {
             None => {}
             Some(Command::SendItems) => self.send_items(&mut served, false),
             Some(Command::Postpone) => self.unsent.entry(caller).or_default().push_back(id),
-            Some(Command::End) => self.report_end(&mut served, progress == Progress::Lingering),
+            Some(Command::End) => self.report_end(&mut served, progress != Progress::Done),
             Some(Command::Done) => self.links.respond(caller, id, Response::Done),
         }
         if served.state.may_offer_shortcut() {
@@ -163,7 +147,7 @@ impl Engine {
                 Ok(item) => {
                     state.note_item();
                     let frame = Frame::Response(gate.id, Response::Item);
-                    self.links.send(gate.caller, &frame, &item.bytes);
+                    self.links.send(gate.caller.life, &frame, &item.bytes);
                     self.offer(item.tasks());
                 }
                 Err(why) => {
@@ -178,8 +162,7 @@ impl Engine {
         self.send_items(served, true);
         served.close_stream();
         served.items = None;
-        let result = served.encode_result.take().and_then(|encode| encode(&self.node));
-        let (failed, value) = match result {
+        let (failed, value) = match (served.encode_result)(&self.node, &mut served.guest) {
             Some(Ok(value)) => (None, value),
             Some(Err(why)) => {
                 let fault = bad_message(format_args!("its result cannot be sent: {why}"));
@@ -187,7 +170,7 @@ impl Engine {
             }
             None => (served.guest.failed(), Encoded::default()),
         };
-        let GuestGate { caller, id, .. } = *served.gate;
+        let (caller, id) = served.gate.key();
         let was_cut_short =
             served.guest.was_cut_short() && caller != self.life.id && self.node.is_draining();
         let response = served.state.end(failed, lingers, was_cut_short);
@@ -231,7 +214,12 @@ impl Engine {
     pub(super) fn give_up_served(&mut self, caller: LifeId, why: &Fault) {
         let calls =
             self.served.iter_mut().filter(|(key, it)| key.0 == caller && it.state.is_live());
-        newest_first(calls.map(|(_, served)| served)).for_each(|served| served.lose_caller(why));
+        let mut ids = Vec::new();
+        for served in newest_first(calls.map(|(_, served)| served)) {
+            served.lose_caller(why);
+            ids.extend(served.items.as_ref().map(|_| served.gate.id));
+        }
+        ids.into_iter().for_each(|id| self.progress(caller, id));
     }
 
     /// Cancels every call that other nodes, or this one, have made here.

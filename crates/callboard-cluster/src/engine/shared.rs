@@ -104,7 +104,7 @@ impl Shared {
 
     pub(crate) fn announce_vacancy(&self) {
         self.run(Engine::reopen_placer);
-        self.transport.publish(Channel::Vacancy, Bytes::from_static(&[FORMAT]));
+        self.transport.outlet(Channel::Vacancy)(Bytes::from_static(&[FORMAT]));
     }
 
     /// A stand-in for a task of another node.

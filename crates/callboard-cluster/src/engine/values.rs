@@ -1,10 +1,9 @@
 //! Values that hold references to actors and tasks, which mean something only to a node.
 
 use std::cell::{RefCell, RefMut};
-use std::rc::Rc;
 use std::sync::Arc;
 
-use callboard_core::__private::remote::{Held, Passport, TaskPort, with_task_port};
+use callboard_core::__private::remote::{Held, Passport, TaskPort};
 use callboard_core::TaskRef;
 
 use super::{Portable, Shared};
@@ -48,7 +47,8 @@ scoped_tls::scoped_thread_local!(static ATTACHED: RefCell<Option<Box<Attached>>>
 impl Port<'_> {
     /// Runs `code` with the port of the value that is being written or read, if there is one.
     pub(crate) fn with<R>(code: impl FnOnce(Port<'_>) -> R) -> Option<R> {
-        NODE.is_set().then(|| Self::with_open(code))
+        let open = || NODE.with(|node| ATTACHED.with(|attached| code(Port { node, attached })));
+        NODE.is_set().then(open)
     }
 
     /// What the value's references have led to so far.
@@ -56,32 +56,26 @@ impl Port<'_> {
         RefMut::map(self.attached.borrow_mut(), |it| &mut **it.get_or_insert_default())
     }
 
-    fn with_open<R>(code: impl FnOnce(Port<'_>) -> R) -> R {
-        NODE.with(|node| ATTACHED.with(|attached| code(Port { node, attached })))
-    }
-
     fn open<R>(node: &Arc<Shared>, code: impl FnOnce() -> R) -> (R, Option<Box<Attached>>) {
-        thread_local!(static TASKS: Rc<dyn TaskPort> = Rc::new(Tasks));
         let attached = RefCell::default();
-        let with_tasks = || TASKS.with(|tasks| with_task_port(tasks, code));
-        let result = NODE.set(node, || ATTACHED.set(&attached, with_tasks));
+        let result = NODE.set(node, || ATTACHED.set(&attached, code));
         (result, attached.into_inner())
     }
 }
 
 /// Passes references to tasks through the current [`Port`].
-struct Tasks;
+pub(super) struct Tasks;
 
 impl TaskPort for Tasks {
-    fn export(&self, task: &TaskRef) -> u64 {
-        Port::with_open(|port| {
+    fn export(&self, task: &TaskRef) -> Option<u64> {
+        Port::with(|port| {
             port.attached().tasks.push(task.clone());
             port.node.life().id
         })
     }
 
-    fn import(&self, passport: Passport) -> TaskRef {
-        Port::with_open(|port| port.node.follow(passport))
+    fn import(&self, passport: Passport) -> Option<TaskRef> {
+        Port::with(|port| port.node.follow(passport))
     }
 }
 

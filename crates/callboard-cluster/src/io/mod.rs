@@ -64,10 +64,12 @@ pub(crate) enum Channel {
     Vacancy,
 }
 
+/// Publishes a message on one channel, and never waits.
+pub(crate) type Outlet = Box<dyn Fn(Bytes) + Send + Sync>;
+
 /// Messages, which may be lost, repeated or late.
 pub(crate) trait Transport: Send + Sync {
-    /// Never waits.
-    fn publish(&self, channel: Channel, payload: Bytes);
+    fn outlet(&self, channel: Channel) -> Outlet;
 
     /// The stream ends when the connection has closed for good.
     fn subscribe(&self, channel: Channel) -> BoxFuture<'_, Result<BoxStream<'static, Bytes>>>;

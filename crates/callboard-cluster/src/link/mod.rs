@@ -28,9 +28,19 @@ const STUB: usize = 16;
 /// What has arrived.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Arrival {
-    Whole(BytesMut),
+    Whole(Frames),
     /// The beginning of a frame that is too large. The rest is passed over.
     Stub(BytesMut),
+}
+
+/// One or more frames, end to end.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Frames(BytesMut);
+
+impl Frames {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        whole_frames(&self.0)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -110,25 +120,27 @@ impl Link {
         self.report_due |= self.unreported >= MAX_SEGMENT;
     }
 
-    /// The next frame, if all of it is here or it has more than `max` bytes.
-    pub(crate) fn next_frame(&mut self, max: usize) -> Option<Arrival> {
-        let (prefix, rest) = self.incoming.split_first_chunk::<PREFIX>()?;
-        let size = u32::from_be_bytes(*prefix) as usize;
-        if rest.len() < if size > max { STUB } else { size } {
-            return None;
+    /// All the next frames that are here and have at most `max` bytes, or else one that has more.
+    pub(crate) fn next_arrival(&mut self, max: usize) -> Option<Arrival> {
+        let sizes = whole_frames(&self.incoming).map(<[u8]>::len).take_while(|&size| size <= max);
+        if let whole @ 1.. = sizes.map(|size| PREFIX + size).sum() {
+            return Some(Arrival::Whole(Frames(self.take(whole))));
         }
-        self.incoming.advance(PREFIX);
-        let mut frame = self.incoming.split_to(size.min(self.incoming.len()));
+        let (size, rest) = split_prefix(&self.incoming)?;
+        let stub = rest.get(..STUB).filter(|_| size > max)?.into();
+        let here = size.min(rest.len());
+        self.take(PREFIX + here);
+        self.skipping = size - here;
+        Some(Arrival::Stub(stub))
+    }
+
+    fn take(&mut self, size: usize) -> BytesMut {
+        let taken = self.incoming.split_to(size);
         if size > SPARE {
             // What is left would keep the whole allocation.
             self.incoming = self.incoming[..].into();
         }
-        if size <= max {
-            return Some(Arrival::Whole(frame));
-        }
-        self.skipping = size - frame.len();
-        frame.truncate(STUB);
-        Some(Arrival::Stub(frame))
+        taken
     }
 
     /// Lets one unit of time pass.
@@ -173,10 +185,30 @@ impl Link {
         self.sent < self.outgoing.len() || !self.incoming.is_empty()
     }
 
+    /// Whether it may have a segment to send, or has come to rest.
+    pub(crate) fn has_news(&self) -> bool {
+        self.sent < self.outgoing.len() || self.report_due || self.is_at_rest()
+    }
+
     /// Whether ticks mean nothing to it.
     pub(crate) fn is_at_rest(&self) -> bool {
         self.is_flushed() && self.unreported == 0
     }
+}
+
+/// The size of the frame that `bytes` begin with, and what follows that number.
+fn split_prefix(bytes: &[u8]) -> Option<(usize, &[u8])> {
+    let (prefix, rest) = bytes.split_first_chunk()?;
+    Some((u32::from_be_bytes(*prefix) as usize, rest))
+}
+
+fn whole_frames(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (size, mut rest) = split_prefix(bytes)?;
+        let frame = rest.split_off(..size)?;
+        bytes = rest;
+        Some(frame)
+    })
 }
 
 fn distance(from: u64, to: u64) -> Option<usize> {

@@ -15,6 +15,15 @@ fn deliver(link: &mut Link, packet: &[u8]) {
     link.receive(Packet::decode(packet).unwrap().segment);
 }
 
+/// All that has arrived, with a stub in the place of a frame that is too large.
+fn frames(link: &mut Link, max: usize) -> Vec<Vec<u8>> {
+    let each = |arrival| match arrival {
+        Arrival::Whole(frames) => frames.iter().map(<[u8]>::to_vec).collect(),
+        Arrival::Stub(stub) => vec![stub.to_vec()],
+    };
+    std::iter::from_fn(|| link.next_arrival(max)).flat_map(each).collect()
+}
+
 /// Moves packets both ways, losing none, until there are no more.
 fn exchange(a: &mut Link, b: &mut Link) {
     while !(a.is_at_rest() && b.is_at_rest()) {
@@ -51,9 +60,7 @@ impl End {
         for packet in self.in_transit.drain(..rng.usize(..=self.in_transit.len())) {
             deliver(&mut self.link, &packet);
         }
-        while let Some(Arrival::Whole(frame)) = self.link.next_frame(MAX_FRAME) {
-            self.arrived.push(frame.to_vec());
-        }
+        self.arrived.extend(frames(&mut self.link, MAX_FRAME));
         self.link.tick();
     }
 }
@@ -116,10 +123,10 @@ fn a_frame_that_is_too_large_is_passed_over_without_being_held() {
     a.push(|out| out.put_slice(b"next"));
 
     deliver(&mut b, &packets(&mut a, usize::MAX)[0]);
-    assert_eq!(b.next_frame(100), Some(Arrival::Stub([7; STUB][..].into())));
+    assert_eq!(b.next_arrival(100), Some(Arrival::Stub([7; STUB][..].into())));
     exchange(&mut a, &mut b);
     assert!(b.incoming.capacity() < 100);
-    assert_eq!(b.next_frame(100), Some(Arrival::Whole(b"next"[..].into())));
+    assert_eq!(frames(&mut b, 100), [b"next"]);
 }
 
 #[test]
@@ -127,7 +134,7 @@ fn the_memory_of_a_large_frame_is_given_back() {
     let (mut a, mut b) = (Link::default(), Link::default());
     a.push(|out| out.put_bytes(7, 3 * WINDOW));
     exchange(&mut a, &mut b);
-    assert!(matches!(b.next_frame(MAX_FRAME), Some(Arrival::Whole(it)) if it.len() == 3 * WINDOW));
+    assert!(frames(&mut b, MAX_FRAME) == [vec![7; 3 * WINDOW]]);
     assert!(!a.outgoing.try_reclaim(SPARE) && !b.incoming.try_reclaim(SPARE));
 }
 
@@ -137,12 +144,12 @@ fn a_receipt_for_bytes_that_were_never_queued_confirms_nothing() {
     link.push(|out| out.put_u8(7));
     link.receive(Segment { offset: u64::MAX, received: u64::MAX, data: b"stray" });
     assert!(!link.is_flushed());
-    assert_eq!(link.next_frame(MAX_FRAME), None);
+    assert_eq!(link.next_arrival(MAX_FRAME), None);
 }
 
 #[test]
 fn random_segments_never_panic_or_give_a_frame_past_the_limit() {
-    let (mut rng, mut frames) = (Rng::with_seed(1), 0);
+    let (mut rng, mut count) = (Rng::with_seed(1), 0);
     for _ in 0..5000 {
         let mut data = vec![0, 0, rng.u8(..2), rng.u8(..)];
         data.extend((0..rng.usize(..200)).map(|_| rng.u8(..2)));
@@ -151,11 +158,11 @@ fn random_segments_never_panic_or_give_a_frame_past_the_limit() {
         for offset in [0, rng.u64(..200)] {
             link.receive(Segment { offset, received: rng.u64(..200), data: &data });
         }
-        while let Some(Arrival::Whole(frame) | Arrival::Stub(frame)) = link.next_frame(64) {
+        for frame in frames(&mut link, 64) {
             assert!(frame.len() <= 64);
-            frames += 1;
+            count += 1;
         }
         while link.next_segment(64).is_some() {}
     }
-    assert!(frames > 1000);
+    assert!(count > 1000);
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use callboard_core::__private::remote::{Fault, Gate};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -141,22 +141,19 @@ impl Life {
 
 /// The work of the actors that the cluster has placed here is polled only while the lease is held.
 impl Gate for Life {
-    fn is_open(&self, _: bool, waker: &Waker) -> bool {
-        self.is_held()
-            || match &mut *lock(&self.work) {
-                // Asked again under the lock, which a renewal's wake takes.
-                Work::HeldBack(_) if self.is_held() => true,
-                Work::HeldBack(wakers) => {
-                    wakers.push(waker.clone());
-                    false
-                }
-                Work::Free => true,
-                Work::Revoked(_) => false,
+    fn poll_pass(&self, _: bool, waker: &Waker) -> Poll<Result<(), Fault>> {
+        if self.is_held() {
+            return Poll::Ready(Ok(()));
+        }
+        match &mut *lock(&self.work) {
+            // Asked again under the lock, which a renewal's wake takes.
+            Work::HeldBack(wakers) if !self.is_held() => {
+                wakers.push(waker.clone());
+                Poll::Pending
             }
-    }
-
-    fn closed_for_good(&self) -> Option<Fault> {
-        if let Work::Revoked(fault) = &*lock(&self.work) { Some(fault.clone()) } else { None }
+            Work::HeldBack(_) | Work::Free => Poll::Ready(Ok(())),
+            Work::Revoked(fault) => Poll::Ready(Err(fault.clone())),
+        }
     }
 
     fn for_children(self: Arc<Self>) -> Option<Arc<dyn Gate>> {

@@ -242,7 +242,7 @@ impl Keeper {
     }
 
     fn announce(&self) {
-        self.connection.transport.publish(Channel::Roster, Bytes::from_static(&[FORMAT]));
+        self.connection.transport.outlet(Channel::Roster)(Bytes::from_static(&[FORMAT]));
     }
 }
 

@@ -47,10 +47,10 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
         tokio::select! {
             biased;
             _ = &mut leave => engine.leave(),
+            () = listen => {}
             () = engine.run(&mut events, &mut inbox) => {
                 tracing::error!(node = node.name, "the node's connection has closed for good");
             }
-            () = listen => {}
         }
         leave.abort();
         drop((engine, events));

@@ -183,8 +183,13 @@ impl<A: Hosted> Ownership<A> {
         })
     }
 
+    /// How many beats have passed in this life, while it had its lease.
+    pub(crate) fn beats(&self) -> u64 {
+        self.beats
+    }
+
     /// The first beat that is a whole lease from now.
-    fn grace(&self) -> u64 {
+    pub(crate) fn grace(&self) -> u64 {
         self.beats + u64::from(BEATS) + 1
     }
 

@@ -29,11 +29,13 @@ pub(crate) enum Frame<'a> {
 pub(crate) enum Request<'a> {
     /// Calls the actor that the sender has `watch` on, with the frame's value as the arguments.
     Call {
+        #[serde(with = "postcard::fixint::le")]
         actor: Key,
         watch: TaskId,
         method: &'a str,
-        terms: Terms,
-        baggage: Baggage,
+        /// `None` stands for the default ones.
+        terms: Option<Terms>,
+        baggage: Option<Box<Baggage>>,
     },
     /// Asks how one of the receiver's tasks ends.
     Follow(TaskId),

@@ -75,7 +75,7 @@ fn frames() -> Vec<Frame<'static>> {
         priority: Priority::High,
     };
     let (values, trace) = (vec![("v".into(), [4][..].into())], vec![("k".into(), "t".into())]);
-    let baggage = Baggage { values, trace };
+    let (terms, baggage) = (Some(terms), Some(Box::new(Baggage { values, trace })));
     let holders = Holders { known: [2].into(), unknown: true };
     let mut requests = vec![
         Request::Call { actor: 1, watch: id(), method: "b", terms, baggage },

@@ -196,6 +196,13 @@ where
         self.original.discard();
     }
 
+    #[cfg(feature = "wire")]
+    fn move_output(&self, place: &mut dyn Any) {
+        if let Some(place) = place.downcast_mut() {
+            *place = self.payload.take_output();
+        }
+    }
+
     fn discard_output(&self) {
         self.payload.discard_output();
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::TryFutureExt;
 use tokio::time::Instant;
 
 use super::call::{Ticket, has_retries_left, method_of};
@@ -11,7 +12,7 @@ use super::{Directory, Mailbox, pool};
 use crate::runtime::choices;
 use crate::runtime::recorder::Crash;
 use crate::task::{Eviction, RawTask, cancel, discard, shield};
-use crate::types::{Cause, ExitReason, Name, TaskError, TaskId};
+use crate::types::{Cause, ExitReason, Failure, Name, TaskError, TaskId};
 use crate::util::{BoxError, OneLine};
 
 /// Why [`ActorRef::restart`](crate::ActorRef::restart) did nothing.
@@ -170,13 +171,16 @@ pub(super) async fn ready(actor: &Arc<Mailbox>) -> Result<(), TaskError> {
         None if inner.life.will_reopen() => None,
         None => (inner.life.phase() == Phase::Running).then_some(Ok(())),
     });
-    outcome.await.map_err(|reason| wait_error(actor, "ready", &reason))
+    let outcome = outcome.map_err(|reason| actor.failure(&reason));
+    #[cfg(feature = "wire")]
+    let outcome = super::remote::while_in_reach(actor, outcome);
+    outcome.await.map_err(|failure| wait_error(actor, "ready", failure))
 }
 
 /// The error of a wait on `actor` that is no task of its own.
-pub(super) fn wait_error(actor: &Mailbox, wait: &str, reason: &ExitReason) -> TaskError {
+pub(super) fn wait_error(actor: &Mailbox, wait: &str, failure: Arc<Failure>) -> TaskError {
     let name = Name::Given(format!("{}.{wait}", actor.spec().name).into());
-    TaskError::new(choices::task_id(), name, false, actor.failure(reason))
+    TaskError::new(choices::task_id(), name, false, failure)
 }
 
 /// What an actor can be busy with that is no live task, as a shutdown needs to know.

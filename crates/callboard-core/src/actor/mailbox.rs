@@ -151,6 +151,12 @@ impl Inner {
         self.queue.len() + self.reservations.as_deref().map_or(0, Reservations::sent)
     }
 
+    /// Whether anybody waits for a place in the queue.
+    #[inline]
+    fn has_waiters(&self) -> bool {
+        self.reservations.as_deref().is_some_and(Reservations::has_waiters)
+    }
+
     pub(super) fn has_reserved(&self) -> bool {
         self.reservations.as_deref().is_some_and(|it| it.taken() > 0)
     }
@@ -303,7 +309,7 @@ impl Mailbox {
     #[inline(always)]
     pub(super) fn unlock(self: &Arc<Self>, inner: Locked<'_>) {
         let is_usual = inner.life.phase() == Phase::Running
-            && !inner.reservations.as_deref().is_some_and(Reservations::has_waiters)
+            && !inner.has_waiters()
             && self.settings.as_ref().is_none_or(|settings| settings.listener.is_none())
             && !Backlog::needs_monitor(&inner)
             && !self.is_unwanted(&inner);
@@ -324,6 +330,15 @@ impl Mailbox {
 
     #[inline(never)]
     fn unlock_and_tell(self: &Arc<Self>, mut inner: Locked<'_>) {
+        // A proxy has no driver, lifecycle or monitor, and comes here twice for each call.
+        #[cfg(feature = "wire")]
+        if let Some(wire) = &self.settings().wire
+            && inner.life.is_serving()
+            && !inner.has_waiters()
+        {
+            drop(inner);
+            return wire.ring();
+        }
         let wakes = inner.life.is_dormant() && inner.queue.len() > 0;
         if wakes {
             inner.life.wake();

@@ -58,7 +58,7 @@ pub(super) async fn reserve<A>(actor: ActorRef<A>) -> Result<Permit<A>, TaskErro
     let mailbox = actor.mailbox();
     let mut waiter = Waiter { mailbox, ticket: None };
     let reserved = reported(|| waits::node(mailbox, Awaited::Place), poll_fn(|cx| waiter.poll(cx)));
-    reserved.await.map_err(|reason| control::wait_error(mailbox, "reserve", &reason))?;
+    reserved.await.map_err(|why| control::wait_error(mailbox, "reserve", mailbox.failure(&why)))?;
     Ok(Permit { actor: actor.with_permit() })
 }
 

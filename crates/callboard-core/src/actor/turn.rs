@@ -10,7 +10,7 @@ use super::mailbox::{Inner, Locked};
 use super::slots::Mode;
 use super::{Mailbox, control};
 #[cfg(feature = "wire")]
-use crate::task::remote::{gate_of, holds_back};
+use crate::task::remote::holds_back;
 use crate::task::{BodyFuture, Owner, RawTask, Run, Step, discard, effects, end, limits, shield};
 use crate::types::{Access, Kind, Method, Spec, State};
 use crate::util::Panic;
@@ -95,13 +95,9 @@ impl Turn {
         if waker.is_none() && (method.kind == Kind::Async || run.has_begun()) {
             *waker = Some(new_waker());
         }
-        // A gate is nearly always open, and a plain call then needs no waker.
         #[cfg(feature = "wire")]
-        if let Some(gate) = gate_of(call).filter(|it| !it.is_open(run.has_begun(), Waker::noop())) {
-            let cx = Context::from_waker(waker.get_or_insert_with(new_waker));
-            if holds_back(&*gate, call, run.has_begun(), &cx) {
-                return Step::Pending;
-            }
+        if holds_back(call, run.has_begun(), || waker.get_or_insert_with(new_waker)) {
+            return Step::Pending;
         }
         let mut cx = Context::from_waker(waker.as_ref().unwrap_or(Waker::noop()));
         mailbox.enter(|| run.poll(call, &mut Lender { mailbox, method, state, saved }, &mut cx))

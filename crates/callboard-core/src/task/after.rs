@@ -127,7 +127,7 @@ fn poll_handle<T>(
     gives_up: fn(Snapshot) -> bool,
     cx: &mut Context<'_>,
 ) -> Poll<Option<Result<T, TaskError>>> {
-    run::wake_on_cancel(task, cx);
+    run::wake_on_cancel(task, cx.waker());
     if gives_up(task.load()) {
         return Poll::Ready(None);
     }

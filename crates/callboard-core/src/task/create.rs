@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::current::Code;
 use super::links::{Links, More};
-use super::state::{Initial, Snapshot};
+use super::state::Initial;
 use super::trace::Trace;
 use super::{
     Body, CurrentTask, RawTask, Scope, Task, TaskOptions, background, cancel, limits, tree,
@@ -34,9 +34,8 @@ impl NewTask {
         let parent =
             if options.is_some_and(TaskOptions::is_detached) { None } else { CurrentTask::get() };
         let is_shielded = parent.is_some() && CurrentTask::is_shielded();
-        let above = parent.as_ref().map(|parent| parent.load());
-        let (id, initial) = (choices::task_id(), Initial::new(above, is_shielded));
-        let inherits = above.is_some_and(Snapshot::has_values);
+        let inherits = parent.as_ref().is_some_and(|parent| parent.load().has_values());
+        let Self { id, initial, parent, .. } = Self::below(parent, is_shielded);
         let is_bare =
             !(options.is_some() || inherits || Trace::is_wanted() || runtime.recorder().is_on());
         let (initial, more) = if is_bare {

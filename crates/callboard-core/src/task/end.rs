@@ -80,6 +80,10 @@ fn ended(task: &RawTask, before: Snapshot) {
     if before.is_watched() || before.has_extras() {
         waiters::wake_all(task);
     }
+    #[cfg(feature = "wire")]
+    if before.has_gate() {
+        super::remote::note_end(task);
+    }
 }
 
 /// Puts a task that has ended into the history if it was stamped, closes its span, and drops its

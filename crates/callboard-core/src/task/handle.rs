@@ -34,9 +34,14 @@ use crate::util::block_on;
 ///
 /// If it is polled again after it has given its result.
 pub struct TaskHandle<T> {
-    task: RawTask,
+    handle: RawHandle,
     /// Casts the body back to its type, and takes its value.
     take_output: fn(&dyn Any) -> Option<T>,
+}
+
+/// All of a handle that does not depend on its type, and so is compiled once.
+pub(super) struct RawHandle {
+    task: RawTask,
     /// The [identity](CurrentTask::identity) of whoever made the call, until it is first polled. Only
     /// that caller may begin the call in its poll, or the method would see a stranger's task-locals.
     caller: Option<NonZeroU32>,
@@ -44,23 +49,24 @@ pub struct TaskHandle<T> {
     is_spent: bool,
 }
 
-impl_as_task!(TaskHandle<T>, |this| this.task);
+impl_as_task!(TaskHandle<T>, |this| this.handle.task);
 
 impl<T> TaskHandle<T> {
     /// Wraps the one handle that a newborn task has.
     #[inline]
     pub(crate) fn new<B: Outcome<T>>(task: Arc<Task<B>>) -> Self {
         let take_output = |body: &dyn Any| body.downcast_ref::<B>()?.take_output();
-        Self { task, take_output, caller: None, held_back: HeldBack::default(), is_spent: false }
+        let (caller, held_back, is_spent) = Default::default();
+        Self { handle: RawHandle { task, caller, held_back, is_spent }, take_output }
     }
 
     /// Likewise, and lets the task begin in the poll of the code that is running now.
     #[inline(always)]
     pub(crate) fn of_call<B: Outcome<T>>(task: Arc<Task<B>>) -> Self {
         let caller = NonZeroU32::new(CurrentTask::identity());
-        let mut handle = Self::new(task);
-        handle.caller = caller;
-        handle
+        let mut this = Self::new(task);
+        this.handle.caller = caller;
+        this
     }
 
     /// The handle of a task that has already finished with `value`, for mocks. It needs no runtime.
@@ -97,7 +103,7 @@ impl<T> TaskHandle<T> {
     #[track_caller]
     pub fn blocking_get(mut self) -> Result<T, TaskError> {
         block_on(poll_fn(|cx| {
-            let has_ended = waiters::await_handle(&self.task, cx.waker()).has_ended();
+            let has_ended = waiters::await_handle(self.raw(), cx.waker()).has_ended();
             if has_ended { Poll::Ready(()) } else { Poll::Pending }
         }));
         self.take()
@@ -105,72 +111,92 @@ impl<T> TaskHandle<T> {
 
     #[inline]
     pub(crate) fn raw(&self) -> &RawTask {
-        &self.task
+        &self.handle.task
+    }
+
+    #[cfg(feature = "wire")]
+    pub(super) fn into_raw(self) -> RawHandle {
+        self.handle
     }
 
     /// Whether it has given its result.
     pub(crate) fn is_spent(&self) -> bool {
-        self.is_spent
+        self.handle.is_spent
     }
 
     /// Counts the result as seen, so that a failure is not logged.
     pub(super) fn mark_spent(&mut self) {
-        self.is_spent = true;
+        self.handle.is_spent = true;
     }
 
     /// Waits for the result, and leaves a value unread, so that a method's `Err` is logged.
     pub(crate) async fn succeeded(mut self) -> Result<(), TaskError> {
-        poll_fn(|cx| poll_end(&self.task, self.caller.take(), &mut self.held_back, cx)).await;
-        self.task.state().set_guarded(false);
-        if self.task.load().has_succeeded() { Ok(()) } else { self.take().map(drop) }
+        poll_fn(|cx| self.handle.poll_end(cx)).await;
+        self.raw().state().set_guarded(false);
+        if self.raw().load().has_succeeded() { Ok(()) } else { self.take().map(drop) }
     }
 
     /// The result of a task that has ended. Its value can be read once.
     #[inline]
     pub(super) fn read(&self) -> Result<T, TaskError> {
-        let state = self.task.load();
-        end::file(&self.task, state);
+        let (task, state) = (self.raw(), self.raw().load());
+        end::file(task, state);
         if state.is_failing() {
-            return Err(self.task.error());
+            return Err(task.error());
         }
-        Ok((self.take_output)(self.task.body()).expect("a finished task has a value"))
+        Ok((self.take_output)(task.body()).expect("a finished task has a value"))
     }
 
     #[inline]
     pub(super) fn take(&mut self) -> Result<T, TaskError> {
-        assert!(!self.is_spent, "a `TaskHandle` was polled after it gave its result");
-        self.is_spent = true;
+        assert!(!self.is_spent(), "a `TaskHandle` was polled after it gave its result");
+        self.mark_spent();
         self.read()
     }
 }
 
-/// Polls until the result may be read. It is not generic, and so is compiled once.
-fn poll_end(
-    task: &RawTask,
-    caller: Option<NonZeroU32>,
-    held_back: &mut HeldBack,
-    cx: &Context<'_>,
-) -> Poll<()> {
-    // A caller that runs its own calls would otherwise never yield its thread.
-    ready!(budget::poll_step(cx));
-    #[cfg(feature = "sim")]
-    let caller = match sim::current().is_some_and(|simulator| simulator.holds_handle(task)) {
-        true if task.has_ended() => {
-            cx.waker().wake_by_ref();
-            return Poll::Pending;
+impl RawHandle {
+    #[cfg(feature = "wire")]
+    pub(super) fn task(&self) -> &RawTask {
+        &self.task
+    }
+
+    /// The value of a task that has ended, if it has a `T`. A failure counts as seen.
+    #[cfg(feature = "wire")]
+    pub(super) fn take_value<T: 'static>(&mut self) -> Option<T> {
+        let (state, mut value) = (self.task.load(), None);
+        self.is_spent = state.has_ended();
+        if state.has_succeeded() {
+            end::file(&self.task, state);
+            self.task.body().move_output(&mut value);
         }
-        is_held => caller.filter(|_| !is_held),
-    };
-    let mut state = task.load();
-    let is_caller = || caller.is_some_and(|caller| caller.get() == CurrentTask::identity());
-    if !state.has_started() && CurrentTask::can_nest() && is_caller() {
-        task.body().begin_in_caller(task, cx.waker());
-        state = task.load();
+        value
     }
-    if !state.has_ended() {
-        state = waiters::await_handle(task, cx.waker());
+
+    /// Polls until the result may be read.
+    fn poll_end(&mut self, cx: &Context<'_>) -> Poll<()> {
+        let (task, caller) = (&self.task, self.caller.take());
+        // A caller that runs its own calls would otherwise never yield its thread.
+        ready!(budget::poll_step(cx));
+        #[cfg(feature = "sim")]
+        let caller = match sim::current().is_some_and(|simulator| simulator.holds_handle(task)) {
+            true if task.has_ended() => {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            is_held => caller.filter(|_| !is_held),
+        };
+        let mut state = task.load();
+        let is_caller = || caller.is_some_and(|caller| caller.get() == CurrentTask::identity());
+        if !state.has_started() && CurrentTask::can_nest() && is_caller() {
+            task.body().begin_in_caller(task, cx.waker());
+            state = task.load();
+        }
+        if !state.has_ended() {
+            state = waiters::await_handle(task, cx.waker());
+        }
+        self.held_back.poll(state, cx)
     }
-    held_back.poll(state, cx)
 }
 
 /// How often a handle has kept its result from a body that is about to be dropped.
@@ -211,17 +237,16 @@ impl<T> Future for TaskHandle<T> {
     #[inline]
     #[cfg_attr(feature = "sim", track_caller)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { task, caller, held_back, .. } = &mut *self;
-        if poll_end(task, caller.take(), held_back, cx).is_pending() {
+        if self.handle.poll_end(cx).is_pending() {
             #[cfg(feature = "sim")]
-            sim::see(task, Moment::Awaited(std::panic::Location::caller()));
+            sim::see(self.raw(), Moment::Awaited(std::panic::Location::caller()));
             return Poll::Pending;
         }
         Poll::Ready(self.take())
     }
 }
 
-impl<T> Drop for TaskHandle<T> {
+impl Drop for RawHandle {
     #[inline]
     fn drop(&mut self) {
         // Nothing will look at this task's state again, so the common case need not write to it.

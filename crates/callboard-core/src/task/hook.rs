@@ -48,14 +48,12 @@ impl HookTask {
             CurrentTask::enter(task, Code::Hook, false, make).map_err(Cause::from_panic)?,
         );
         poll_fn(|cx| {
-            run::wake_on_cancel(task, cx);
+            run::wake_on_cancel(task, cx.waker());
             if task.load().is_failing() {
                 return Poll::Ready(Err(Cause::new(task.error().into())));
             }
             #[cfg(feature = "wire")]
-            if let Some(gate) = super::remote::gate_of(task)
-                && super::remote::holds_back(&*gate, task, true, cx)
-            {
+            if super::remote::holds_back(task, true, || cx.waker()) {
                 return Poll::Pending;
             }
             let poll = || probe::poll(task, cx, |cx| hook.get().as_mut().poll(cx));

@@ -64,6 +64,10 @@ pub(crate) trait Body: Any + Send + Sync {
     /// Gives up the task's place in its queue, and drops its input. May be repeated.
     fn withdraw(&self) {}
 
+    /// Moves the output into `place`, if that is an `Option` of its type.
+    #[cfg(feature = "wire")]
+    fn move_output(&self, _place: &mut dyn Any) {}
+
     /// Drops an output that nobody will read.
     fn discard_output(&self) {}
 

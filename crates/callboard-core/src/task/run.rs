@@ -162,10 +162,6 @@ impl Run {
 #[inline(always)]
 pub(super) fn start(task: &RawTask) -> bool {
     limits::check(task);
-    #[cfg(feature = "wire")]
-    if task.load().has_gate() {
-        super::remote::pass_gate(task);
-    }
     if task.load().has_extras() {
         before_start(task);
     }
@@ -191,14 +187,14 @@ fn before_start(task: &RawTask) {
 fn keeps_waiting(task: &RawTask, traits: Traits, is_first: bool, cx: &Context<'_>) -> bool {
     // A cancel uses up the waker. If the body outlives that cancel, the next needs a waker too.
     if is_first || task.load().is_failing() {
-        wake_on_cancel(task, cx);
+        wake_on_cancel(task, cx.waker());
         limits::set_timer(task);
     }
     !is_interrupted(task, traits)
 }
 
-pub(super) fn wake_on_cancel(task: &RawTask, cx: &Context<'_>) {
-    let (waker, mut links) = (cx.waker().clone(), task.lock());
+pub(super) fn wake_on_cancel(task: &RawTask, waker: &Waker) {
+    let (waker, mut links) = (waker.clone(), task.lock());
     let _earlier = task.cancel_state(&mut links, |it| it.runner.replace(waker));
     task.state().note_waker();
     drop(links);
@@ -263,7 +259,7 @@ fn clean_up(
     current: &mut Option<BoxFuture<'static>>,
     cx: &mut Context<'_>,
 ) -> Step {
-    wake_on_cancel(task, cx);
+    wake_on_cancel(task, cx.waker());
     while let Some(mut cleanup) = current.take().or_else(|| effects::next_cleanup(task)) {
         if !task.load().skips_cleanups() {
             let poll = || probe::poll(task, cx, |cx| cleanup.as_mut().poll(cx));

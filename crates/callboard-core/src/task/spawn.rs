@@ -225,7 +225,7 @@ impl Job {
         self.runtime().clone().spawn_blocking(move || {
             // Its node may have lost its lease while it waited for a thread.
             #[cfg(feature = "wire")]
-            if self.is_held_back(&Context::from_waker(Waker::noop())) {
+            if super::remote::holds_back(&self.task, true, Waker::noop) {
                 return drop(self.runtime().clone().spawn(async move {
                     super::remote::wait_for_gate(&self.task).await;
                     self.spawn_blocking();
@@ -235,15 +235,9 @@ impl Job {
         });
     }
 
-    #[cfg(feature = "wire")]
-    fn is_held_back(&self, cx: &Context<'_>) -> bool {
-        let gate = super::remote::gate_of(&self.task);
-        gate.is_some_and(|gate| super::remote::holds_back(&*gate, &self.task, true, cx))
-    }
-
     pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         #[cfg(feature = "wire")]
-        if self.is_held_back(cx) {
+        if super::remote::holds_back(&self.task, true, || cx.waker()) {
             return Poll::Pending;
         }
         loop {

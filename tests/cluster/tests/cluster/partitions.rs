@@ -6,10 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use callboard::TaskErrorKind::ActorDied;
 use callboard::cluster::ClusterErrorKind::{NameTaken, Unavailable};
-use callboard::{ActorOptions, ExitReason, spawn};
+use callboard::{ActorOptions, Emitter, ExitReason, TaskOptions, spawn};
 use callboard_cluster_tests::{Cluster, Worker, eventually};
+use futures::StreamExt;
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::{assert_says, failure, mortal_cluster, until_sent};
 
@@ -26,6 +27,14 @@ impl Lock {
 
     async fn rest(&self, time: Duration) {
         sleep(time).await;
+    }
+
+    #[call(stream)]
+    async fn ticks(&self, period: Duration, out: Emitter<()>) {
+        loop {
+            sleep(period).await;
+            out.send(()).await;
+        }
     }
 }
 
@@ -126,6 +135,46 @@ memory_tests! {
         cluster.add("b").await;
         cluster.process("a").kill();
         assert_eq!(worker.join().await, ExitReason::Stopped);
+    }
+
+    async fn ready_fails_while_the_node_cannot_be_reached_and_join_hears_of_an_end_afterwards() {
+        let cluster = mortal_cluster(&[]).await;
+        let start = 10 * cluster.lease;
+        let build = move |()| async move { Ok::<_, String>((sleep(start).await, Lock).1) };
+        let host = cluster.options().name("a").builds(build).join().await.unwrap();
+        let lock = cluster.node.spawn::<Lock>(&ActorOptions::new().name("lock"), ()).await.unwrap();
+        sleep(cluster.lease).await;
+        set_parted_from(&cluster, "a", true);
+        let error = lock.ready().await.unwrap_err();
+        assert_eq!(error.kind(), ActorDied);
+        assert_says(error, "node \"main\" cannot reach node \"a\"");
+        heal(&cluster, "a").await;
+        lock.ready().await.unwrap();
+
+        set_parted_from(&cluster, "a", true);
+        host.get_actor::<Lock>("lock").await.unwrap().kill();
+        timeout(10 * cluster.lease, lock.join()).await.unwrap_err();
+        heal(&cluster, "a").await;
+        assert_eq!(lock.join().await, ExitReason::Killed);
+    }
+
+    async fn a_detached_stream_goes_on_or_fails_wherever_a_partition_ends() {
+        let mut failures = 0;
+        for step in 0..12 {
+            let cluster = mortal_cluster(&[]).await;
+            sleep(cluster.lease / 10).await;
+            let options = cluster.options().name("a").builds(async |()| Ok::<_, String>(Lock));
+            let _host = options.join().await.unwrap();
+            let lock = cluster.node.spawn::<Lock>(&ActorOptions::new(), ()).await.unwrap();
+            let mut ticks = lock.with(TaskOptions::new().detached()).ticks(cluster.lease / 50);
+            ticks.next().await.unwrap().unwrap();
+            set_parted_from(&cluster, "a", true);
+            sleep(cluster.lease / 10 * (33 + step)).await;
+            set_parted_from(&cluster, "a", false);
+            let items: Vec<_> = ticks.take(50).collect().await;
+            failures += usize::from(items.last().unwrap().is_err());
+        }
+        assert!((1..12).contains(&failures), "{failures} of the streams failed");
     }
 
     async fn a_task_that_was_given_up_can_be_found_again() {

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use super::table::Table;
 use super::{Network, State, Traffic};
 use crate::io::{
-    Attempt, Backend, Channel, Connection, Found, Moment, Records, Slot, Transport, Written,
+    Attempt, Backend, Channel, Connection, Found, Moment, Outlet, Records, Slot, Transport, Written,
 };
 use crate::types::Result;
 
@@ -64,6 +64,23 @@ impl Port {
             self.travel().await;
             Ok(answer)
         })
+    }
+
+    fn publish(&self, channel: Channel, payload: &Bytes) {
+        let state = &mut *self.network.lock();
+        let Some(mut subscribers) = state.subscribers.remove(&channel) else { return };
+        subscribers.retain(|(_, inbox)| !inbox.is_closed());
+        for (port, inbox) in &subscribers {
+            state.traffic.messages += 1;
+            state.traffic.bytes += payload.len() as u64;
+            if state.can_pass(self.number, *port) {
+                self.deliver(state, inbox, payload.clone());
+                if state.rng.f64() < state.faults.repeat {
+                    self.deliver(state, inbox, payload.clone());
+                }
+            }
+        }
+        state.subscribers.insert(channel, subscribers);
     }
 
     fn deliver(&self, state: &mut State, inbox: &mpsc::UnboundedSender<Bytes>, payload: Bytes) {
@@ -117,21 +134,9 @@ impl Backend for Port {
 }
 
 impl Transport for Port {
-    fn publish(&self, channel: Channel, payload: Bytes) {
-        let state = &mut *self.network.lock();
-        let Some(mut subscribers) = state.subscribers.remove(&channel) else { return };
-        subscribers.retain(|(_, inbox)| !inbox.is_closed());
-        for (port, inbox) in &subscribers {
-            state.traffic.messages += 1;
-            state.traffic.bytes += payload.len() as u64;
-            if state.can_pass(self.number, *port) {
-                self.deliver(state, inbox, payload.clone());
-                if state.rng.f64() < state.faults.repeat {
-                    self.deliver(state, inbox, payload.clone());
-                }
-            }
-        }
-        state.subscribers.insert(channel, subscribers);
+    fn outlet(&self, channel: Channel) -> Outlet {
+        let this = self.clone();
+        Box::new(move |payload| this.publish(channel, &payload))
     }
 
     fn subscribe(&self, channel: Channel) -> BoxFuture<'_, Result<BoxStream<'static, Bytes>>> {

@@ -6,7 +6,7 @@ mod records;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
-use async_nats::Client;
+use async_nats::{Client, Subject};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
@@ -15,7 +15,7 @@ use tokio::task::coop::unconstrained;
 
 pub(crate) use self::connect::Servers;
 use self::records::JetStream;
-use crate::io::{Backend, Channel, Connection, Moment, Transport};
+use crate::io::{Backend, Channel, Connection, Moment, Outlet, Transport};
 use crate::types::{ClusterError, ClusterErrorKind, Result};
 
 pub(crate) struct Nats {
@@ -95,8 +95,11 @@ impl Subjects {
 
 impl Transport for Subjects {
     /// A message that finds the connection's queue full is lost, as any may be.
-    fn publish(&self, channel: Channel, payload: Bytes) {
-        unconstrained(self.client.publish(self.of(channel), payload)).now_or_never();
+    fn outlet(&self, channel: Channel) -> Outlet {
+        let (client, subject) = (self.client.clone(), Subject::from(self.of(channel)));
+        Box::new(move |payload| {
+            unconstrained(client.publish(subject.clone(), payload)).now_or_never();
+        })
     }
 
     fn subscribe(&self, channel: Channel) -> BoxFuture<'_, Result<BoxStream<'static, Bytes>>> {

@@ -125,32 +125,25 @@ impl<R: Send + 'static> Outcome<R> for RemoteCall {
 /// A call that has left its proxy's queue, and has yet to be answered. Dropping it fails the call.
 #[derive(Debug)]
 pub struct Sent {
-    held: SentSlot,
+    slot: Slot,
     away: Away,
     arguments: Contents,
-    method: &'static Method,
 }
 
 /// A call's slot in its proxy, which is freed when this is dropped.
 #[derive(Debug)]
-struct SentSlot {
-    proxy: Arc<Mailbox>,
-    own: Occupancy,
-}
-
-#[derive(Debug)]
-struct Occupancy {
-    key: Option<usize>,
+struct Slot {
+    /// `None` once it has been freed.
+    proxy: Option<Arc<Mailbox>>,
+    key: usize,
     /// It still counts as pending, since it may be waiting on the other node.
     is_pending: bool,
 }
 
-impl Occupancy {
+impl Slot {
     fn release(&mut self, inner: &mut Inner) {
         Reservations::count_sent(inner, &mut self.is_pending, false);
-        if let Some(key) = self.key.take() {
-            inner.slots.release(key, None);
-        }
+        inner.slots.release(self.key, None);
         // A proxy has no driver to do this.
         inner.shrink();
     }
@@ -169,16 +162,15 @@ impl Drop for Contents {
 impl Sent {
     /// Starts a call that has left its proxy's queue, unless it has just been cancelled.
     pub(super) fn start(mut inner: Locked<'_>, call: &RawTask) -> Option<Self> {
-        let (proxy, key) =
-            (Ticket::of_call(call).home().clone(), inner.slots.occupy(Some(0), call.clone()).0);
-        let mut held = SentSlot { proxy, own: Occupancy { key: Some(key), is_pending: false } };
-        Reservations::count_sent(&mut inner, &mut held.own.is_pending, true);
+        let RemoteCall { ticket, payload, .. } = RemoteCall::of(call);
+        let key = inner.slots.occupy(Some(0), call.clone()).0;
+        let mut slot = Slot { proxy: Some(ticket.home().clone()), key, is_pending: false };
+        Reservations::count_sent(&mut inner, &mut slot.is_pending, true);
         // Nobody is told: the call is as pending as it was.
         drop(inner);
         let away = Away::start(call)?;
         // They are gone only if the call was evicted as it started.
-        let RemoteCall { payload, method, .. } = RemoteCall::of(call);
-        Some(Self { held, away, arguments: Contents(Some(payload.take_input()?)), method })
+        Some(Self { slot, away, arguments: Contents(Some(payload.take_input()?)) })
     }
 
     fn body(&self) -> &RemoteCall {
@@ -190,15 +182,10 @@ impl Sent {
         self.away.id()
     }
 
-    /// The method that it calls.
-    pub fn method(&self) -> &'static Method {
-        self.method
-    }
-
-    /// Its options as of now.
-    pub fn terms(&self) -> Terms {
+    /// The method that it calls, and its options as of now.
+    pub fn terms(&self) -> (&'static Method, Terms) {
         let RemoteCall { ticket, method, detached, .. } = self.body();
-        self.away.terms(*detached, ticket.place(method).priority)
+        (method, self.away.terms(*detached, ticket.place(method).priority))
     }
 
     /// The call as a task.
@@ -214,19 +201,18 @@ impl Sent {
 
     /// Notes that the body runs.
     pub fn begin(&mut self) {
-        self.body().begun.store(true, Relaxed);
-        if self.held.own.is_pending {
-            let mut inner = self.held.proxy.lock();
-            Reservations::count_sent(&mut inner, &mut self.held.own.is_pending, false);
-            self.held.proxy.unlock(inner);
-        }
+        let RemoteCall { ticket, begun, .. } = RemoteCall::of(self.away.raw());
+        begun.store(true, Relaxed);
+        let mut inner = ticket.home().lock();
+        Reservations::count_sent(&mut inner, &mut self.slot.is_pending, false);
+        ticket.home().unlock(inner);
     }
 
     /// Ends the call. If it has descendants that `linger`, the result holds its place in the tree.
     pub fn end(self, outcome: Result<Parcel, Failed>, lingers: bool) -> Away {
-        let Self { held, mut away, arguments, .. } = self;
+        let Self { slot, mut away, arguments } = self;
         // First, so that a caller who sees the result finds the call no longer pending.
-        drop((held, arguments));
+        drop((slot, arguments));
         if lingers {
             away.linger();
         }
@@ -267,29 +253,28 @@ impl Sent {
     }
 
     fn requeue(self, may_have_run: bool) {
-        let Self { mut held, away, mut arguments, .. } = self;
+        let Self { mut slot, away, mut arguments } = self;
         let call = away.raw();
-        let RemoteCall { ticket, payload, begun, .. } = RemoteCall::of(call);
+        let RemoteCall { payload, begun, .. } = RemoteCall::of(call);
         begun.store(false, Relaxed);
         payload.set_input(arguments.0.take());
         let ran = may_have_run || call.retries() > 0;
         away.recall(ran);
-        if !call.load().has_started() {
+        if let Some(proxy) = slot.proxy.take_if(|_| !call.load().has_started()) {
             // Under one lock, so that the proxy never looks idle.
-            let proxy = ticket.home();
             let mut inner = proxy.lock();
-            held.own.release(&mut inner);
-            proxy.unlock(turn::requeue(proxy, inner, call, may_have_run));
+            slot.release(&mut inner);
+            proxy.unlock(turn::requeue(&proxy, inner, call, may_have_run));
         }
     }
 }
 
-impl Drop for SentSlot {
+impl Drop for Slot {
     fn drop(&mut self) {
-        if self.own.key.is_some() {
-            let mut inner = self.proxy.lock();
-            self.own.release(&mut inner);
-            self.proxy.unlock(inner);
+        if let Some(proxy) = self.proxy.take() {
+            let mut inner = proxy.lock();
+            self.release(&mut inner);
+            proxy.unlock(inner);
         }
     }
 }

@@ -17,16 +17,21 @@ pub use call::{Parcel, Sent, call};
 pub use host::{
     AnyActor, Held, cause, closed, free_resources, has_free, host, load_of, options_of,
 };
+pub(super) use proxy::while_in_reach;
 pub use proxy::{Proxy, Wish, wire};
 
 use super::{ActorOptions, SpawnError};
-use crate::task::remote::Relay;
+use crate::task::remote::{Fault, Relay};
 use crate::types::Spec;
+use crate::util::BoxFuture;
 
 /// The cluster's end of a proxy.
 pub trait Wire: Any + Debug + Relay {
     /// Called after every change to the proxy, from any thread. It must not wait.
     fn ring(&self);
+
+    /// Resolves when the cluster next gives up waiting for the actor's node.
+    fn next_setback(&self) -> BoxFuture<'_, Fault>;
 }
 
 /// [`ActorOptions`], as they travel and are stored.

@@ -4,8 +4,10 @@
 //! each holds one of its unlimited slots until it is answered, so that it is listed and a kill finds it.
 
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::future::{Either, select};
 use tokio::sync::Semaphore;
 
 use super::call::Sent;
@@ -20,7 +22,7 @@ use crate::actor::{Actor, ActorOptions, ActorRef, Mailbox};
 use crate::runtime::OnRuntime;
 use crate::task::remote::Fault;
 use crate::task::{Eviction, cancel};
-use crate::types::{ActorId, ActorState, ExitReason};
+use crate::types::{ActorId, ActorState, ExitReason, Failure};
 
 /// The cluster's hold on a proxy. Dropping it ends the proxy, and leaves the actor alone.
 pub struct Proxy(Lifecycle);
@@ -40,6 +42,18 @@ pub enum Wish {
 #[inline]
 pub fn wire<A>(actor: &ActorRef<A>) -> Option<&Arc<dyn Wire>> {
     actor.mailbox().settings().wire.as_ref()
+}
+
+/// Awaits `wait`. If `actor` is a proxy, that fails whenever its waiting calls do.
+pub(in crate::actor) async fn while_in_reach(
+    actor: &Mailbox,
+    wait: impl Future<Output = Result<(), Arc<Failure>>>,
+) -> Result<(), Arc<Failure>> {
+    let Some(wire) = &actor.settings().wire else { return wait.await };
+    match select(pin!(wait), wire.next_setback()).await {
+        Either::Left((outcome, _)) => outcome,
+        Either::Right((fault, _)) => Err(fault.failure()),
+    }
 }
 
 impl Proxy {

@@ -3,33 +3,25 @@
 use std::fmt::Debug;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
 
 use tokio::time::Instant;
 
 use super::Fault;
 use crate::runtime::OnRuntime;
-use crate::task::{CurrentTask, Eviction, RawTask, Spawns, cancel, end, limits, run};
+use crate::task::{CurrentTask, Eviction, RawTask, Spawns, cancel, limits, run};
 
 /// Has the last word on whether a task may start, and may go on.
 pub trait Gate: Debug + Send + Sync {
-    /// Whether the task may be polled now. If not, `waker` is woken when that may have changed.
-    fn is_open(&self, has_begun: bool, waker: &Waker) -> bool;
-
-    /// What the task ends with, if the gate will never open again.
-    fn closed_for_good(&self) -> Option<Fault>;
+    /// Asked before each poll of the task. An error ends the task. While the answer is pending,
+    /// `waker` is woken when it may have changed.
+    fn poll_pass(&self, has_begun: bool, waker: &Waker) -> Poll<Result<(), Fault>>;
 
     /// The gate of the tasks that its code spawns.
     fn for_children(self: Arc<Self>) -> Option<Arc<dyn Gate>>;
 
-    /// Called just before the body would run.
-    ///
-    /// # Errors
-    ///
-    /// With what the task fails with instead.
-    fn admit(&self) -> Result<(), Fault> {
-        Ok(())
-    }
+    /// The task has ended.
+    fn note_end(&self) {}
 
     /// The deadline of an ancestor on another node, which that node enforces.
     fn inherited_deadline(&self) -> Option<Instant> {
@@ -43,7 +35,7 @@ pub trait Gate: Debug + Send + Sync {
 }
 
 #[inline]
-pub(crate) fn gate_of(task: &RawTask) -> Option<Arc<dyn Gate>> {
+fn gate_of(task: &RawTask) -> Option<Arc<dyn Gate>> {
     if task.load().has_gate() { task.lock().gate().cloned() } else { None }
 }
 
@@ -57,60 +49,61 @@ pub(in crate::task) fn set_gate(task: &RawTask, gate: Option<Arc<dyn Gate>>) {
     }
 }
 
-/// Whether the task must not be polled now. One that is only to be dropped may be.
-pub(crate) fn holds_back(
-    gate: &dyn Gate,
+/// Whether the task must not be polled now. One that is only to be dropped may be. A gate is nearly
+/// always open, and a plain call then needs no `waker`.
+#[inline]
+pub(crate) fn holds_back<'a>(
     task: &RawTask,
     has_begun: bool,
-    cx: &Context<'_>,
+    waker: impl FnOnce() -> &'a Waker,
 ) -> bool {
-    if gate.is_open(has_begun, cx.waker()) {
-        return false;
-    }
-    if end_if_shut_out(gate, task) {
-        return false;
-    }
-    run::wake_on_cancel(task, cx);
-    limits::set_timer(task);
-    let state = task.load();
-    !state.has_ended() && !state.is_evicted()
+    gate_of(task).is_some_and(|gate| {
+        is_shut(&*gate, task, has_begun, Waker::noop()) && waits(&*gate, task, has_begun, waker())
+    })
 }
 
-/// Ends the tasks whose gates have closed for good. One that nothing wakes would never notice.
-pub fn end_shut_out(system: &impl OnRuntime) {
+#[cold]
+fn waits(gate: &dyn Gate, task: &RawTask, has_begun: bool, waker: &Waker) -> bool {
+    is_shut(gate, task, has_begun, waker) && {
+        run::wake_on_cancel(task, waker);
+        limits::set_timer(task);
+        let state = task.load();
+        !state.has_ended() && !state.is_evicted()
+    }
+}
+
+/// Asks the gate, and ends the task if that refuses it.
+fn is_shut(gate: &dyn Gate, task: &RawTask, has_begun: bool, waker: &Waker) -> bool {
+    let answer = gate.poll_pass(has_begun, waker);
+    if let Poll::Ready(Err(fault)) = &answer {
+        cancel::evict_all([(task.clone(), Eviction::FINAL)], &fault.failure());
+    }
+    answer.is_pending()
+}
+
+/// Ends the spawned tasks that their gates refuse. One that nothing wakes would never ask.
+pub fn end_refused_tasks(system: &impl OnRuntime) {
     for task in Spawns::list(system.context()) {
-        if let Some(gate) = gate_of(&task) {
-            end_if_shut_out(&*gate, &task);
-        }
+        gate_of(&task).inspect(|gate| _ = is_shut(&**gate, &task, true, Waker::noop()));
     }
-}
-
-fn end_if_shut_out(gate: &dyn Gate, task: &RawTask) -> bool {
-    let Some(fault) = gate.closed_for_good() else { return false };
-    cancel::evict_all([(task.clone(), Eviction::FINAL)], &fault.failure());
-    true
 }
 
 /// Waits until a task that is no future may go on.
 pub(in crate::task) async fn wait_for_gate(task: &RawTask) {
-    let Some(gate) = gate_of(task) else { return };
-    poll_fn(|cx| if holds_back(&*gate, task, true, cx) { Poll::Pending } else { Poll::Ready(()) })
-        .await;
+    poll_fn(
+        |cx| if holds_back(task, true, || cx.waker()) { Poll::Pending } else { Poll::Ready(()) },
+    )
+    .await;
+}
+
+pub(in crate::task) fn note_end(task: &RawTask) {
+    gate_of(task).inspect(|gate| gate.note_end());
 }
 
 /// Puts a task that the running code has spawned behind that code's gate.
 #[inline]
 pub(in crate::task) fn inherit_gate(task: &RawTask) {
     set_gate(task, CurrentTask::with_waiter(gate_of).flatten().and_then(Gate::for_children));
-}
-
-/// Fails the task unless its gate admits it.
-pub(in crate::task) fn pass_gate(task: &RawTask) {
-    if let Some(Err(fault)) =
-        gate_of(task).filter(|_| !task.load().is_failing()).map(|gate| gate.admit())
-    {
-        end::reject(task, &fault.failure());
-    }
 }
 
 /// The deadline of an ancestor on another node. It is known only while the task lives.

@@ -5,16 +5,20 @@ use std::task::Waker;
 
 use super::{Failed, Fault, Strike};
 use crate::task::cancel::cancel_raw;
-use crate::task::waiters::{Waiter, await_handle};
+use crate::task::handle::RawHandle;
+use crate::task::waiters::Waiter;
 use crate::task::{RawTask, TaskHandle, TaskRef, tree};
 use crate::types::{Failure, TaskErrorKind, TaskId};
 
 /// Follows a task and its subtree without a Tokio task of its own, and never runs it.
 pub struct Guest {
-    task: TaskRef,
+    hold: Hold,
     waiter: Waiter,
-    /// Who is to be woken, should the task's end leave descendants to wait for.
-    unregistered: Option<Waker>,
+}
+
+enum Hold {
+    Handle(RawHandle),
+    Reference(TaskRef),
 }
 
 /// How far a [`Guest`] has come.
@@ -29,37 +33,35 @@ pub enum Progress {
 }
 
 impl Guest {
-    /// Follows `task`. From now on, `waker` is woken when its progress changes.
-    pub fn follow(task: TaskRef, waker: &Waker) -> Self {
-        let mut waiter = Waiter::default();
-        waiter.register(task.raw(), waker);
-        Self { task, waiter, unregistered: None }
+    /// Follows a task that was there before.
+    pub fn follow(task: TaskRef) -> Self {
+        Self { hold: Hold::Reference(task), waiter: Waiter::default() }
     }
 
-    /// As [`follow`](Self::follow), for whoever keeps the task's handle until it ends and never
-    /// polls that. It waits in the handle's place, which takes no allocation.
-    pub fn own(task: TaskRef, waker: Waker) -> Self {
-        await_handle(task.raw(), &waker);
-        Self { task, waiter: Waiter::default(), unregistered: Some(waker) }
+    /// Takes over a call's handle.
+    pub fn own<T>(handle: TaskHandle<T>) -> Self {
+        Self { hold: Hold::Handle(handle.into_raw()), waiter: Waiter::default() }
     }
 
     /// The task's id.
     pub fn id(&self) -> TaskId {
-        self.task.id()
+        self.hold.task().id()
     }
 
     /// The task.
-    pub fn task(&self) -> &TaskRef {
-        &self.task
+    pub fn task(&self) -> TaskRef {
+        TaskRef::new(self.hold.task())
+    }
+
+    /// From now on, `waker` is woken when its progress changes.
+    pub fn watch(&mut self, waker: &Waker) {
+        self.waiter.register(self.hold.task(), waker);
     }
 
     /// How far it has come.
-    pub fn progress(&mut self) -> Progress {
-        let task = self.task.raw();
-        let mut state = task.load();
-        if let Some(waker) = self.unregistered.take_if(|_| state.has_ended() && !state.is_done()) {
-            state = self.waiter.register(task, &waker);
-        }
+    #[inline]
+    pub fn progress(&self) -> Progress {
+        let state = self.hold.task().load();
         match (state.has_ended(), state.is_done()) {
             (false, _) => Progress::Live,
             (true, false) => Progress::Lingering,
@@ -67,9 +69,14 @@ impl Guest {
         }
     }
 
+    /// The value of a call that has ended, if it has one. A failure counts as seen.
+    pub fn take_value<T: 'static>(&mut self) -> Option<T> {
+        if let Hold::Handle(handle) = &mut self.hold { handle.take_value() } else { None }
+    }
+
     /// How a task that has ended failed, if it did.
     pub fn failed(&self) -> Option<Failed> {
-        let task = self.task.raw();
+        let task = self.hold.task();
         let state = task.load();
         state.is_failing().then(|| Failed {
             fault: Fault::of(&task.failure()),
@@ -82,7 +89,7 @@ impl Guest {
     /// nothing but the cluster refers to either, and that a cancel passes from one to the other.
     pub fn only_lingering_call(&self) -> Option<TaskId> {
         let is_forgotten = |task: &RawTask| task.has_ended() && task.load().refs() == 1;
-        let task = Some(self.task.raw()).filter(|task| is_forgotten(task))?;
+        let task = Some(self.hold.task()).filter(|task| is_forgotten(task))?;
         let call = tree::last_open_child(task)??;
         let passes = is_forgotten(&call) && !call.load().is_shielded();
         (passes && tree::last_open_child(&call)?.is_none()).then(|| call.id())
@@ -90,17 +97,17 @@ impl Guest {
 
     /// Applies a cancel from another node.
     pub fn strike(&self, strike: &Strike) {
-        cancel_raw(self.task.raw(), &strike.fault.failure(), strike.recursive, strike.force);
+        cancel_raw(self.hold.task(), &strike.fault.failure(), strike.recursive, strike.force);
     }
 
     /// Cancels it and its subtree, because this node is leaving.
     pub fn cut_short(&self, reason: &str) {
-        cancel_raw(self.task.raw(), &Failure::closing(reason), true, false);
+        cancel_raw(self.hold.task(), &Failure::closing(reason), true, false);
     }
 
     /// Whether it has failed only because this node is leaving or shutting down.
     pub fn was_cut_short(&self) -> bool {
-        let task = self.task.raw();
+        let task = self.hold.task();
         let is_the_nodes = |it: &Failure| it.is_closing() || it.kind() == TaskErrorKind::Shutdown;
         task.load().is_failing()
             && is_the_nodes(&task.failure())
@@ -108,19 +115,24 @@ impl Guest {
     }
 }
 
+impl Hold {
+    #[inline]
+    fn task(&self) -> &RawTask {
+        match self {
+            Self::Handle(handle) => handle.task(),
+            Self::Reference(task) => task.raw(),
+        }
+    }
+}
+
 impl Drop for Guest {
     fn drop(&mut self) {
-        self.waiter.leave(self.task.raw());
+        self.waiter.leave(self.hold.task());
     }
 }
 
 impl fmt::Debug for Guest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Guest").field(&self.task).finish()
+        f.debug_tuple("Guest").field(&self.id()).finish()
     }
-}
-
-/// The value of a task that has ended, if it has one. A failure counts as seen.
-pub fn take_value<T>(mut handle: TaskHandle<T>) -> Option<T> {
-    handle.raw().has_ended().then(|| handle.take().ok())?
 }

@@ -13,11 +13,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use away::Away;
-pub use gate::{Gate, end_shut_out};
-pub(crate) use gate::{gate_of, holds_back};
-pub(super) use gate::{inherit_gate, inherited_deadline, pass_gate, set_gate, wait_for_gate};
-pub use guest::{Guest, Progress, take_value};
-pub use serial::{Passport, TaskPort, is_forcible, with_task_port};
+pub(crate) use gate::holds_back;
+pub use gate::{Gate, end_refused_tasks};
+pub(super) use gate::{inherit_gate, inherited_deadline, note_end, set_gate, wait_for_gate};
+pub use guest::{Guest, Progress};
+pub use serial::{Passport, TaskPort, is_forcible, set_task_port};
 
 use super::{RawTask, TaskOptions};
 use crate::types::{Failure, Priority, TaskErrorKind, TaskId};

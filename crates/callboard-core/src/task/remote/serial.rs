@@ -1,6 +1,6 @@
 //! Tasks and their errors as serde values.
 
-use std::rc::Rc;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
@@ -19,22 +19,22 @@ pub struct Passport {
     pub forcible: bool,
 }
 
-/// Lets references to tasks leave and enter a node.
-pub trait TaskPort {
+/// Lets references to tasks leave and enter a node, while that writes or reads a value.
+pub trait TaskPort: Sync {
     /// Makes `task` reachable from other nodes, and returns this node's life.
-    fn export(&self, task: &TaskRef) -> u64;
+    fn export(&self, task: &TaskRef) -> Option<u64>;
 
     /// A reference to the task that `passport` names.
-    fn import(&self, passport: Passport) -> TaskRef;
+    fn import(&self, passport: Passport) -> Option<TaskRef>;
 }
 
-scoped_tls::scoped_thread_local!(static PORT: Rc<dyn TaskPort>);
+static PORT: OnceLock<&dyn TaskPort> = OnceLock::new();
 
 const NO_PORT: &str = "a `TaskRef` can be serialised only as part of a call between nodes";
 
-/// Runs `code`, in which references to tasks pass through `port`.
-pub fn with_task_port<R>(port: &Rc<dyn TaskPort>, code: impl FnOnce() -> R) -> R {
-    PORT.set(port, code)
+/// Has references to tasks pass through `port`, unless one is set.
+pub fn set_task_port(port: &'static dyn TaskPort) {
+    PORT.get_or_init(|| port);
 }
 
 /// Whether a forced cancel may be aimed at `task`.
@@ -45,22 +45,16 @@ pub fn is_forcible(task: &TaskRef) -> bool {
 /// It works only within the arguments or the result of a call between nodes.
 impl Serialize for TaskRef {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if !PORT.is_set() {
-            return Err(ser::Error::custom(NO_PORT));
-        }
-        let forcible = is_forcible(self);
-        let home = PORT.with(|port| port.export(self));
-        Passport { home, task: self.id(), forcible }.serialize(serializer)
+        let home = PORT.get().and_then(|port| port.export(self));
+        let home = home.ok_or_else(|| ser::Error::custom(NO_PORT))?;
+        Passport { home, task: self.id(), forcible: is_forcible(self) }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for TaskRef {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if !PORT.is_set() {
-            return Err(de::Error::custom(NO_PORT));
-        }
         let passport = Passport::deserialize(deserializer)?;
-        Ok(PORT.with(|port| port.import(passport)))
+        PORT.get().and_then(|port| port.import(passport)).ok_or_else(|| de::Error::custom(NO_PORT))
     }
 }
 
