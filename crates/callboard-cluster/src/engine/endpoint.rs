@@ -48,8 +48,7 @@ pub(super) fn type_without_methods<A: RemoteActor>() -> ActorType {
 
 /// The `add` of `Counter.add`, which stays the same when the type is renamed.
 pub(super) fn without_type(method: &str) -> &str {
-    // A pattern's searcher costs more to set up than this takes.
-    method.bytes().rposition(|byte| byte == b'.').map_or(method, |dot| &method[dot + 1..])
+    method.rsplit_once('.').map_or(method, |(_, name)| name)
 }
 
 /// A call's arguments, while it waits on its caller's node.

@@ -305,7 +305,8 @@ impl Engine {
         if life.id > self.life.id {
             self.end_life(false);
             self.links = Links::new(self.node.clone(), life.clone());
-            self.owned = Ownership::new(life.id);
+            // Offers are timed by its beats.
+            (self.owned, self.offered) = (Ownership::new(life.id), IdMap::default());
             self.node.lives.send_replace(life.clone());
             (self.life, self.has_ended) = (life, false);
             tracing::info!(node = self.node.name, "the node has joined the cluster again");

@@ -32,20 +32,25 @@ impl Engine {
         // Not `select!`, which would ask every source twice for each turn.
         poll_fn(|cx| {
             loop {
-                while packets.len() < BATCH
-                    && let Poll::Ready(packet) = inbox.poll_next_unpin(cx)
-                {
-                    let Some(packet) = packet else { return Poll::Ready(()) };
-                    packets.push(packet);
+                // Timers come first, since a turn may spend the budget that they need to fire.
+                let is_ticking = self.needs_ticks();
+                let mut is_due = true;
+                if beats.poll_tick(cx).is_ready() {
+                    self.beat();
+                } else if is_ticking && ticks.poll_tick(cx).is_ready() {
+                    self.tick();
+                } else {
+                    is_due = false;
                 }
+                let is_open = gather(inbox, &mut packets, cx);
                 let (received, waiting) = (packets.len(), events.len());
                 let queued = std::iter::from_fn(|| events.try_recv().ok()).take(waiting);
                 self.turn(event.take().into_iter().chain(queued), &mut packets);
 
-                if beats.poll_tick(cx).is_ready() {
-                    self.beat();
-                } else if self.needs_ticks() && ticks.poll_tick(cx).is_ready() {
-                    self.tick();
+                if !is_open {
+                    return Poll::Ready(());
+                } else if is_due || !is_ticking && self.needs_ticks() {
+                    // A timer wakes this task only if it has been polled.
                 } else if let Poll::Ready(next) = events.poll_recv(cx) {
                     event = next;
                 } else if received == BATCH || !self.paused && self.links.has_more() {
@@ -60,6 +65,21 @@ impl Engine {
         })
         .await;
     }
+}
+
+/// Takes the packets that have come, up to a batch. Returns false if the inbox has ended.
+fn gather(
+    inbox: &mut BoxStream<'static, Bytes>,
+    packets: &mut Vec<Bytes>,
+    cx: &mut Context<'_>,
+) -> bool {
+    while packets.len() < BATCH
+        && let Poll::Ready(packet) = inbox.poll_next_unpin(cx)
+    {
+        let Some(packet) = packet else { return false };
+        packets.push(packet);
+    }
+    true
 }
 
 /// Keeps the answer to a packet on this thread. Only speed depends on this.

@@ -103,7 +103,7 @@ impl<A: RemoteActor> Pool<A> {
     ///
     /// # Errors
     ///
-    /// If one has ended, or never starts.
+    /// As for [one member](callboard_core::ActorRef::ready).
     pub async fn ready(&self) -> Result<(), TaskError> {
         try_join_all(self.broadcast(|member| member.ready())).await.map(drop)
     }

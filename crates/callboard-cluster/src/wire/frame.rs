@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytes::{Bytes, BytesMut};
+use bytes::{BufMut, Bytes, BytesMut};
 use callboard_core::__private::remote::{Failed, Fault, Strike, Terms, cause};
 use callboard_core::{ActorState, ExitReason, TaskId};
 use serde::{Deserialize, Serialize};
@@ -236,7 +236,7 @@ pub(crate) enum About {
 
 impl<'a> Frame<'a> {
     pub(crate) fn write(&self, value: &[u8], out: &mut BytesMut) {
-        postcard::serialize_with_flavor(self, Append(out)).expect("a header has a fixed shape");
+        postcard::to_io(self, out.writer()).expect("a header has a fixed shape");
         out.extend_from_slice(value);
     }
 
@@ -244,28 +244,6 @@ impl<'a> Frame<'a> {
     pub(crate) fn read(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Garbled> {
         postcard::take_from_bytes(bytes)
             .map_err(|error| Garbled::new(bytes, format!("a message is malformed ({error})")))
-    }
-}
-
-/// Postcard's own writers take a slower way for each byte.
-struct Append<'a>(&'a mut BytesMut);
-
-impl postcard::ser_flavors::Flavor for Append<'_> {
-    type Output = ();
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.try_extend(&[byte])
-    }
-
-    #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        self.0.extend_from_slice(bytes);
-        Ok(())
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
     }
 }
 

@@ -216,8 +216,8 @@ impl<A: Callee> ActorRef<A> {
     ///
     /// # Errors
     ///
-    /// If the actor has ended or never starts, or its node cannot be reached. The error's text and
-    /// source give the cause.
+    /// If the actor has ended or never starts, or is waited for on a node that cannot be reached. The
+    /// error's text and source give the cause.
     ///
     /// # Cancel safety
     ///

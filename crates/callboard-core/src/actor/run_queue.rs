@@ -64,6 +64,14 @@ struct Waiting {
     kept: Option<Waker>,
 }
 
+impl Waiting {
+    /// Whether no more need be sent for, if actors that wait are to have `wanted` drivers coming.
+    #[inline]
+    fn has_enough(&self, wanted: usize) -> bool {
+        self.coming >= wanted || self.actors.is_empty()
+    }
+}
+
 /// The drivers that a queue has counted as coming, and that must be sent for once it is unlocked.
 #[must_use]
 enum Summons {
@@ -116,7 +124,7 @@ impl RunQueue {
         loop {
             let mut waiting = self.0.lock();
             let mailbox = waiting.actors.pop_front()?;
-            if waiting.coming >= 2 || waiting.actors.is_empty() {
+            if waiting.has_enough(2) {
                 return Some((mailbox, Summons::Needless));
             }
             drop(waiting);
@@ -129,7 +137,7 @@ impl RunQueue {
 
     #[inline]
     fn summon(self: &Arc<Self>, mut waiting: MutexGuard<'_, Waiting>, wanted: usize) -> Summons {
-        if waiting.coming >= wanted || waiting.actors.is_empty() {
+        if waiting.has_enough(wanted) {
             return Summons::Needless;
         }
         let count = wanted - mem::replace(&mut waiting.coming, wanted);

@@ -154,6 +154,8 @@ memory_tests! {
         set_parted_from(&cluster, "a", true);
         host.get_actor::<Lock>("lock").await.unwrap().kill();
         timeout(10 * cluster.lease, lock.join()).await.unwrap_err();
+        // The reference alone has found the node silent, so this is not sent.
+        assert_eq!(failure(lock.pass().await), (ActorDied, false));
         heal(&cluster, "a").await;
         assert_eq!(lock.join().await, ExitReason::Killed);
     }
