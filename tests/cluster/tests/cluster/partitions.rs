@@ -223,6 +223,26 @@ memory_tests! {
         }
     }
 
+    async fn a_subscription_that_was_made_during_a_partition_holds_from_its_end() {
+        let cluster = mortal_cluster(&[]).await;
+        let (sender, mut sizes) = mpsc::unbounded_channel();
+        let (other, reader) = (cluster.options().name("a").join().await.unwrap(), spawn(Reader(sender)));
+        let (network, topic) = (cluster.network.as_ref().unwrap(), cluster.node.topic::<Bytes>("t").unwrap());
+        heal(&cluster, "a").await;
+        // A message arrives, and the answer that the node has no subscriber is kept from its publisher.
+        network.set_frozen("a", true);
+        topic.publish(Bytes::new()).unwrap();
+        sleep(Duration::from_millis(1)).await;
+        set_parted_from(&cluster, "a", true);
+        network.set_frozen("a", false);
+        sleep(6 * cluster.lease).await;
+
+        other.topic("t").unwrap().subscribe(&reader, ReaderRef::read).await.unwrap();
+        heal(&cluster, "a").await;
+        topic.publish(vec![0; 3].into()).unwrap();
+        assert_eq!(sizes.recv().await, Some(3));
+    }
+
     async fn a_group_loses_the_rank_that_its_hub_cannot_reach() {
         let cluster = mortal_cluster(&[]).await;
         let other = cluster.options().name("a").join().await.unwrap();
