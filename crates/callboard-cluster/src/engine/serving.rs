@@ -214,12 +214,14 @@ impl Engine {
     pub(super) fn give_up_served(&mut self, caller: LifeId, why: &Fault) {
         let calls =
             self.served.iter_mut().filter(|(key, it)| key.0 == caller && it.state.is_live());
-        let mut ids = Vec::new();
+        let mut streams = Vec::new();
         for served in newest_first(calls.map(|(_, served)| served)) {
             served.lose_caller(why);
-            ids.extend(served.items.as_ref().map(|_| served.gate.id));
+            streams.extend(served.items.as_ref().map(|_| served.gate.id));
         }
-        ids.into_iter().for_each(|id| self.progress(caller, id));
+        for id in streams {
+            self.progress(caller, id);
+        }
     }
 
     /// Cancels every call that other nodes, or this one, have made here.
