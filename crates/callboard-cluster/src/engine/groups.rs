@@ -1,16 +1,14 @@
 //! Carries the frames of groups: for this node's ranks, and for its hubs.
 
-use std::pin::pin;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
 
 use callboard_collectives::__private as collectives;
 use callboard_core::__private::remote::fresh_id;
 use callboard_core::TaskId;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::coop::unconstrained;
 
-use super::Engine;
 use super::asking::{Asked, Wait};
+use super::{Engine, poll_freely};
 use crate::hub::{Holder, Hubs};
 use crate::types::{ClusterError, ClusterErrorKind, LifeId, Result};
 use crate::wire::{Entrant, FromHub, MAX_FRAME, Request, ToHub};
@@ -102,10 +100,8 @@ impl Engine {
     /// Sends what a rank has queued by now, so that a busy one cannot hold the engine.
     fn carry(&mut self, id: TaskId) {
         let Some(Asked { wait: Wait::Rank(rank), .. }) = self.asked.get_mut(&id) else { return };
-        let mut cx = Context::from_waker(&rank.waker);
         for _ in 0..=rank.ends.requests.len() {
-            let next = pin!(unconstrained(rank.ends.requests.recv())).poll(&mut cx);
-            match next {
+            match poll_freely(rank.ends.requests.recv(), &rank.waker) {
                 Poll::Pending => return,
                 // Values have been checked, so only a text can be to blame.
                 Poll::Ready(Some(request)) if request.weight() > MAX_FRAME => {

@@ -34,14 +34,16 @@ mod topics;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
 use callboard_core::__private::remote::{Fault, Strike, set_task_port};
 use callboard_core::{TaskErrorKind, TaskId, TaskRef};
 use tokio::sync::oneshot;
+use tokio::task::coop::unconstrained;
 
 pub(crate) use self::address::ProxyHandle;
 use self::address::Registry;
@@ -425,6 +427,12 @@ impl Drop for Engine {
 
 pub(crate) fn lost_lease(node: &Shared) -> Fault {
     Fault::new(TaskErrorKind::ActorDied, format!("node {:?} lost its lease", node.name))
+}
+
+/// Polls on behalf of one stream or rank. If they shared the engine's budget, the same few would
+/// spend it in every turn.
+fn poll_freely<F: Future>(future: F, waker: &Waker) -> Poll<F::Output> {
+    pin!(unconstrained(future)).poll(&mut Context::from_waker(waker))
 }
 
 fn ticks_in(time: Duration) -> u64 {

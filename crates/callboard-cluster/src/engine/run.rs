@@ -32,7 +32,7 @@ impl Engine {
         // Not `select!`, which would ask every source twice for each turn.
         poll_fn(|cx| {
             loop {
-                // Timers come first, since a turn may spend the budget that they need to fire.
+                // Timers come first, since the rest may spend the budget that they need to fire.
                 let is_ticking = self.needs_ticks();
                 let mut is_due = true;
                 if beats.poll_tick(cx).is_ready() {

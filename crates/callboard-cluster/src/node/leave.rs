@@ -31,13 +31,13 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
     let (mut engine, node) = (Engine::new(node.clone()), node.clone());
     let left = node.left.clone().drop_guard();
     node.clone().spawn_task(async move {
-        let listen = async {
+        // Tasks of their own, so that the engine shares its wakes and its budget with nothing.
+        let (listening, leaving) = (node.clone(), node.clone());
+        let listen = node.spawn_task(async move {
             while vacancies.next().await.is_some() {
-                node.run(Engine::reopen_placer);
+                listening.run(Engine::reopen_placer);
             }
-        };
-        // A task of its own, so that the engine's wakes poll nothing else.
-        let leaving = node.clone();
+        });
         let mut leave = node.spawn_task(async move {
             leaving.draining.cancelled().await;
             leaving.run(Engine::check_draining);
@@ -47,12 +47,12 @@ pub(crate) fn start(node: &Arc<Shared>, membership: Membership, sources: Sources
         tokio::select! {
             biased;
             _ = &mut leave => engine.leave(),
-            () = listen => {}
             () = engine.run(&mut events, &mut inbox) => {
                 tracing::error!(node = node.name, "the node's connection has closed for good");
             }
         }
         leave.abort();
+        listen.abort();
         drop((engine, events));
         membership.resign().await;
         drop(left);

@@ -6,7 +6,9 @@ use std::time::Duration;
 use callboard::TaskErrorKind::{ActorDied, BadMessage, Cancelled, ReturnedErr};
 use callboard::{ActorOptions, Emitter, cancel, context};
 use callboard_cluster_tests::{BoardRef, Cluster, Nest};
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
+use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::{assert_says, cluster, end_of, failure, mortal_cluster};
@@ -132,5 +134,25 @@ memory_tests! {
         cluster.network.as_ref().unwrap().crash("host");
         let error = stream.try_collect::<Vec<_>>().await.unwrap_err();
         assert_eq!((error.kind(), error.outcome_unknown()), (ActorDied, true));
+    }
+}
+
+memory_tests! {
+    async fn busy_streams_do_not_starve_each_other() {
+        let cluster = cluster(&[]).await;
+        let (numbers, (stop, stopped)) = (numbers(&cluster).await, watch::channel(false));
+        let read = |_| {
+            let (mut items, stop, stopped) = (numbers.up_to(1000), stop.clone(), stopped.clone());
+            tokio::spawn(async move {
+                let mut count = 0;
+                while !*stopped.borrow() && items.next().await.is_some() {
+                    count += 1;
+                }
+                stop.send_replace(true);
+                count
+            })
+        };
+        let counts = try_join_all((0..60).map(read)).await.unwrap();
+        assert!(counts.iter().all(|&count| count >= 500), "{counts:?}");
     }
 }
