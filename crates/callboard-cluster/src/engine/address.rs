@@ -57,8 +57,8 @@ pub(crate) struct ProxyHandle {
     /// Whether a reference has been sent on from here, and the actor's node has yet to hear that.
     pub(crate) passed_on: AtomicBool,
     /// Why the engine last gave up waiting for the actor's node, and who wants to hear of that.
-    setback: Mutex<Option<Fault>>,
-    setbacks: Notify,
+    last_fault: Mutex<Option<Fault>>,
+    gave_up: Notify,
 }
 
 impl ProxyHandle {
@@ -66,9 +66,9 @@ impl ProxyHandle {
         (&**wire as &dyn Any).downcast_ref().expect("only a node opens proxies")
     }
 
-    pub(super) fn note_setback(&self, why: &Fault) {
-        *lock(&self.setback) = Some(why.clone());
-        self.setbacks.notify_waiters();
+    pub(super) fn note_give_up(&self, why: &Fault) {
+        *lock(&self.last_fault) = Some(why.clone());
+        self.gave_up.notify_waiters();
     }
 
     /// Returns false if the engine is due to look anyway.
@@ -85,10 +85,10 @@ impl Wire for ProxyHandle {
         }
     }
 
-    fn next_setback(&self) -> BoxFuture<'_, Fault> {
+    fn next_give_up(&self) -> BoxFuture<'_, Fault> {
         Box::pin(async {
-            self.setbacks.notified().await;
-            lock(&self.setback).clone().expect("it is noted first")
+            self.gave_up.notified().await;
+            lock(&self.last_fault).clone().expect("it is noted first")
         })
     }
 }
@@ -128,8 +128,8 @@ impl Shared {
             // The engine looks at a new proxy anyway.
             rung: AtomicBool::new(true),
             passed_on: AtomicBool::new(false),
-            setback: Mutex::default(),
-            setbacks: Notify::new(),
+            last_fault: Mutex::default(),
+            gave_up: Notify::new(),
         });
         let (proxy, _held) = Proxy::open::<A>(&self.system, &profile, handle.clone());
         let actor = proxy.actor();

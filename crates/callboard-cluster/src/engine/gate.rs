@@ -113,6 +113,10 @@ impl GuestGate {
         (self.caller.life, self.id)
     }
 
+    fn note_progress(&self) {
+        self.caller.context.node.tell(Event::Progress(self.caller.life, self.id));
+    }
+
     fn is_counted(&self, waker: &Waker) -> bool {
         self.attempts.may_begin() || {
             self.attempts.waker.register(waker);
@@ -146,7 +150,7 @@ impl Wake for GuestGate {
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.note_end();
+        self.note_progress();
     }
 }
 
@@ -166,7 +170,7 @@ impl Gate for GuestGate {
     }
 
     fn note_end(&self) {
-        self.caller.context.node.tell(Event::Progress(self.caller.life, self.id));
+        self.note_progress();
     }
 
     fn inherited_deadline(&self) -> Option<Instant> {

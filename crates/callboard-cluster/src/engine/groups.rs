@@ -8,7 +8,7 @@ use callboard_core::TaskId;
 use tokio::sync::{mpsc, oneshot};
 
 use super::asking::{Asked, Wait};
-use super::{Engine, poll_freely};
+use super::{Engine, poll_unconstrained};
 use crate::hub::{Holder, Hubs};
 use crate::types::{ClusterError, ClusterErrorKind, LifeId, Result};
 use crate::wire::{Entrant, FromHub, MAX_FRAME, Request, ToHub};
@@ -101,7 +101,7 @@ impl Engine {
     fn carry(&mut self, id: TaskId) {
         let Some(Asked { wait: Wait::Rank(rank), .. }) = self.asked.get_mut(&id) else { return };
         for _ in 0..=rank.ends.requests.len() {
-            match poll_freely(rank.ends.requests.recv(), &rank.waker) {
+            match poll_unconstrained(rank.ends.requests.recv(), &rank.waker) {
                 Poll::Pending => return,
                 // Values have been checked, so only a text can be to blame.
                 Poll::Ready(Some(request)) if request.weight() > MAX_FRAME => {

@@ -431,7 +431,7 @@ pub(crate) fn lost_lease(node: &Shared) -> Fault {
 
 /// Polls on behalf of one stream or rank. If they shared the engine's budget, the same few would
 /// spend it in every turn.
-fn poll_freely<F: Future>(future: F, waker: &Waker) -> Poll<F::Output> {
+fn poll_unconstrained<F: Future>(future: F, waker: &Waker) -> Poll<F::Output> {
     pin!(unconstrained(future)).poll(&mut Context::from_waker(waker))
 }
 

@@ -32,7 +32,7 @@ impl Routed {
     /// Fails the calls that have not been sent, and whoever waits for the actor to be ready.
     pub(super) fn fail_waiting(&self, why: &Fault) {
         self.proxy.fail_waiting(why);
-        self.handle.note_setback(why);
+        self.handle.note_give_up(why);
     }
 
     pub(super) fn may_repeat_order(&self) -> bool {

@@ -17,7 +17,7 @@ use super::awaiting::{Awaited, SentCall, Task};
 use super::endpoint::Outbound;
 use super::portable::Returned;
 use super::values::Encoded;
-use super::{Engine, Shared, poll_freely};
+use super::{Engine, Shared, poll_unconstrained};
 use crate::wire::Request;
 
 /// The credits that a stream begins with, and the most that it has.
@@ -85,7 +85,7 @@ impl<T: Returned<How>, How> Source for End<mpsc::Receiver<T>, How> {
         waker: Option<&Waker>,
     ) -> Option<Result<Encoded, String>> {
         let item = if let Some(waker) = waker {
-            let Poll::Ready(item) = poll_freely(self.0.recv(), waker) else { return None };
+            let Poll::Ready(item) = poll_unconstrained(self.0.recv(), waker) else { return None };
             item
         } else {
             self.0.close();
@@ -131,7 +131,7 @@ impl Engine {
         let waker = self.waker(Self::give_credits, id);
         if let Some(Awaited { state, task: Task::Call(call) }) = self.awaited.get_mut(&id)
             && let Some(refill) = &mut call.credits.refill
-            && let Poll::Ready(credits) = poll_freely(refill, &waker)
+            && let Poll::Ready(credits) = poll_unconstrained(refill, &waker)
         {
             call.credits = Credits { left: credits.unwrap_or(0), refill: None };
             self.links.request(state.whom(), id, credits.map_or(Request::Unread, Request::Credit));

@@ -74,7 +74,7 @@ impl JetStream {
         let server = self.client.server_info();
         let (is_one_of_several, version) = (server.cluster.is_some(), server.version);
         let wanted = self.replicas.unwrap_or(if is_one_of_several { 3 } else { 1 });
-        let is_safe = |replicas| replicas == 1 || is_current(&version);
+        let is_safe = |replicas| replicas == 1 || is_2_11_or_later(&version);
         let found = if is_safe(wanted) {
             match self.get_or_create(wanted).await {
                 // A lone server may have a cluster's name all the same.
@@ -98,7 +98,7 @@ impl JetStream {
             );
             return Err(ClusterError::new(ClusterErrorKind::Unsupported, message));
         }
-        if !is_current(&version) && self.account().await?.has_limit() {
+        if !is_2_11_or_later(&version) && self.account().await?.has_limit() {
             let message = format!(
                 "nats-server {version} cannot keep the cluster's records in an account with a \
                  storage limit, since a write that it refuses for that deletes the record: \
@@ -145,7 +145,7 @@ impl Account {
 
 /// Whether the server keeps a swap atomic among replicas, and checks an account's limit before it
 /// replaces a message.
-fn is_current(version: &str) -> bool {
+fn is_2_11_or_later(version: &str) -> bool {
     let mut numbers = version.split(['.', '-']).map(|number| number.parse::<u32>().ok());
     (numbers.next().flatten(), numbers.next().flatten()) >= (Some(2), Some(11))
 }
@@ -253,6 +253,6 @@ mod tests {
     fn versions_are_compared_as_numbers() {
         let versions = ["2.9.10", "2.10.27", "", "2.11.0-RC.1", "2.15.1", "3.0.0"];
         let expected = [false, false, false, true, true, true];
-        assert_eq!(versions.map(super::is_current), expected);
+        assert_eq!(versions.map(super::is_2_11_or_later), expected);
     }
 }

@@ -125,14 +125,14 @@ impl<R: Send + 'static> Outcome<R> for RemoteCall {
 /// A call that has left its proxy's queue, and has yet to be answered. Dropping it fails the call.
 #[derive(Debug)]
 pub struct Sent {
-    slot: Slot,
+    slot: SentSlot,
     away: Away,
     arguments: Contents,
 }
 
 /// A call's slot in its proxy, which is freed when this is dropped.
 #[derive(Debug)]
-struct Slot {
+struct SentSlot {
     /// `None` once it has been freed.
     proxy: Option<Arc<Mailbox>>,
     key: usize,
@@ -140,7 +140,7 @@ struct Slot {
     is_pending: bool,
 }
 
-impl Slot {
+impl SentSlot {
     fn release(&mut self, inner: &mut Inner) {
         Reservations::count_sent(inner, &mut self.is_pending, false);
         inner.slots.release(self.key, None);
@@ -164,7 +164,7 @@ impl Sent {
     pub(super) fn start(mut inner: Locked<'_>, call: &RawTask) -> Option<Self> {
         let RemoteCall { ticket, payload, .. } = RemoteCall::of(call);
         let key = inner.slots.occupy(Some(0), call.clone()).0;
-        let mut slot = Slot { proxy: Some(ticket.home().clone()), key, is_pending: false };
+        let mut slot = SentSlot { proxy: Some(ticket.home().clone()), key, is_pending: false };
         Reservations::count_sent(&mut inner, &mut slot.is_pending, true);
         // Nobody is told: the call is as pending as it was.
         drop(inner);
@@ -269,7 +269,7 @@ impl Sent {
     }
 }
 
-impl Drop for Slot {
+impl Drop for SentSlot {
     fn drop(&mut self) {
         if let Some(proxy) = self.proxy.take() {
             let mut inner = proxy.lock();

@@ -31,7 +31,7 @@ pub trait Wire: Any + Debug + Relay {
     fn ring(&self);
 
     /// Resolves when the cluster next gives up waiting for the actor's node.
-    fn next_setback(&self) -> BoxFuture<'_, Fault>;
+    fn next_give_up(&self) -> BoxFuture<'_, Fault>;
 }
 
 /// [`ActorOptions`], as they travel and are stored.

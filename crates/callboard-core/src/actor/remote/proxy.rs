@@ -50,7 +50,7 @@ pub(in crate::actor) async fn while_in_reach(
     wait: impl Future<Output = Result<(), Arc<Failure>>>,
 ) -> Result<(), Arc<Failure>> {
     let Some(wire) = &actor.settings().wire else { return wait.await };
-    match select(pin!(wait), wire.next_setback()).await {
+    match select(pin!(wait), wire.next_give_up()).await {
         Either::Left((outcome, _)) => outcome,
         Either::Right((fault, _)) => Err(fault.failure()),
     }
